@@ -43,3 +43,13 @@ func Root() string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
+
+// CacheDir returns a folder for compiled WASM that all tests share, because
+// compiling is slow under the race detector.
+func CacheDir() string {
+	base, err := os.UserCacheDir()
+	if err != nil {
+		base = os.TempDir()
+	}
+	return filepath.Join(base, "ohfw-tests")
+}

@@ -1,0 +1,58 @@
+package sdk
+
+import (
+	"context"
+	"unsafe"
+
+	"github.com/ohfw/ohfw/internal/wire"
+)
+
+// Main serves the registered plugin as a process. In a WASM module it is never run.
+func Main() {}
+
+// hostCall sends a request and returns the length of the reply.
+//
+//go:wasmimport ohfw call
+func hostCall(frame *byte, size uint32) uint32
+
+// hostRead copies the host's waiting frame, a request or a reply, to frame.
+//
+//go:wasmimport ohfw read
+func hostRead(frame *byte)
+
+// outgoing keeps the last reply alive until the host has read it.
+var outgoing []byte
+
+// serve answers the waiting request. The result is the reply's address in the
+// upper half and its length in the lower.
+//
+//go:wasmexport ohfw_serve
+func serve(size uint32) uint64 {
+	if cap(outgoing) > 1<<16 {
+		outgoing = nil
+	}
+	outgoing = frameOf(outgoing[:0], registered.Serve(context.Background(), receive(size), askHost))
+	return uint64(uintptr(unsafe.Pointer(&outgoing[0])))<<32 | uint64(len(outgoing))
+}
+
+func askHost(_ context.Context, request wire.Message) wire.Message {
+	frame := frameOf(nil, request)
+	return receive(hostCall(&frame[0], uint32(len(frame))))
+}
+
+func frameOf(b []byte, m wire.Message) []byte {
+	if size := wire.Size(m); size > cap(b) {
+		b = make([]byte, 0, size)
+	}
+	return wire.Append(b, m)
+}
+
+func receive(size uint32) wire.Message {
+	frame := make([]byte, size)
+	hostRead(&frame[0])
+	m, err := wire.Parse(frame)
+	if err != nil {
+		panic(err)
+	}
+	return m
+}
