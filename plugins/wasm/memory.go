@@ -1,0 +1,41 @@
+package wasm
+
+import (
+	"math"
+
+	"github.com/tetratelabs/wazero/experimental"
+)
+
+const (
+	pageSize = 64 << 10
+	// maxMemory is the most that a guest's 32-bit lengths, and this machine's, can hold.
+	maxMemory = min(1<<32, math.MaxInt) - pageSize
+)
+
+// memory backs a guest's linear memory. It enforces the limit itself, in place of wazero,
+// so that a crash can be traced to it.
+type memory struct {
+	bytes   []byte
+	limit   int64
+	refused bool // the guest asked for more than the limit
+}
+
+// Allocate implements [experimental.MemoryAllocator].
+func (m *memory) Allocate(_, _ uint64) experimental.LinearMemory { return m }
+
+// Reallocate implements [experimental.LinearMemory].
+func (m *memory) Reallocate(size uint64) []byte {
+	if size > uint64(m.limit) {
+		m.refused = true
+		return nil
+	}
+	if size <= uint64(cap(m.bytes)) {
+		m.bytes = m.bytes[:size]
+	} else {
+		m.bytes = append(make([]byte, 0, min(2*size, uint64(m.limit))), m.bytes...)[:size]
+	}
+	return m.bytes[:size:size]
+}
+
+// Free does nothing: wazero calls it while a guest that exits is still on the stack. See release.
+func (m *memory) Free() {}

@@ -1,0 +1,16 @@
+//go:build !unix
+
+package wasm
+
+import "io/fs"
+
+// reserve sets the limit. The memory grows on Go's heap.
+func (m *memory) reserve(limit int64) error {
+	m.bytes, m.limit = []byte{}, limit
+	return nil
+}
+
+func (m *memory) release() { m.bytes = nil }
+
+// isPrivate trusts the access list that the folder inherits.
+func isPrivate(fs.FileInfo) bool { return true }
