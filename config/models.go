@@ -1,0 +1,81 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ohfw/ohfw/llm"
+)
+
+// pickModels resolves the agent's and the condenser's models. Variables and
+// flags are about the agent's model, so they win over its named table, while the
+// condenser's named table wins over them.
+func (l *loader) pickModels(s *Settings, file, above table) *Error {
+	base, _ := file["llm"].(table)
+	top, _ := above["llm"].(table)
+	if name := s.Condenser.LLMConfig; name != "" {
+		picked, fault := l.inherit("condenser", name, override(base, top))
+		if fault != nil {
+			return fault
+		}
+		s.Condenser.LLM = new(l.model(picked, s.Home))
+	}
+	if name := s.Agent.LLMConfig; name != "" {
+		var fault *Error
+		if base, fault = l.inherit("agent", name, base); fault != nil {
+			return fault
+		}
+	}
+	s.LLM = l.model(override(base, top), s.Home)
+	return nil
+}
+
+// inherit lays the table [llm.name] over parent.
+func (l *loader) inherit(section, name string, parent table) (table, *Error) {
+	named, ok := l.models[name]
+	if !ok {
+		return nil, key{section, "llm_config"}.fault("names the table [%s], which does not exist%s",
+			key{"llm", name}, choices(name, slices.Sorted(maps.Keys(l.models))))
+	}
+	moved := named["base_url"] != nil && named["base_url"] != parent["base_url"]
+	return overlay(parent, named, moved), nil
+}
+
+// override lays variables and flags over [llm]. A base_url among them is taken
+// to be another way to the same service, so it keeps the file's credentials.
+func override(file, above table) table { return overlay(file, above, false) }
+
+// overlay lays child over parent, without the parent's credentials if the child
+// has its own, has moved to another endpoint, or chooses another provider's.
+func overlay(parent, child table, moved bool) table {
+	merged := merge(parent, child)
+	from, to := provider(parent), provider(merged)
+	moved = moved || merged["base_url"] == nil && from != "" && to != "" && from != to
+	if moved || child["api_key"] != nil || child["auth_file"] != nil {
+		delete(merged, "api_key")
+		delete(merged, "auth_file")
+	}
+	return merge(merged, child)
+}
+
+// provider returns the provider that a model's table names, if it names one.
+func provider(t table) string {
+	model, _ := t["model"].(string)
+	name, _, prefixed := strings.Cut(model, "/")
+	if !prefixed {
+		name, _ = t["custom_llm_provider"].(string)
+	}
+	return strings.ToLower(name)
+}
+
+func (l *loader) model(t table, home string) llm.Config {
+	var c llm.Config
+	decode(t, &c)
+	if c.APIKey == "" && c.AuthFile == "" {
+		c.AuthFile = existing(home, "auth.json")
+	}
+	env := l.env
+	c.Getenv = func(name string) string { return env[name] }
+	return c
+}
