@@ -1,0 +1,58 @@
+package sandbox
+
+import (
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// canFilter says whether filterThread knows this processor's system calls.
+const canFilter = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
+
+// filterThread refuses, with seccomp, the few calls that Landlock does not cover:
+// shedding the mark of markProcess, reading the kernel's keyrings, and without
+// network any socket that is not local.
+func filterThread(network bool) error {
+	if !canFilter {
+		return nil
+	}
+	arch := uint32(unix.AUDIT_ARCH_X86_64)
+	if runtime.GOARCH == "arm64" {
+		arch = unix.AUDIT_ARCH_AARCH64
+	}
+	type op = unix.SockFilter
+	// Offsets in struct seccomp_data. Those of arguments are their low halves.
+	const number, architecture, arg0, arg1, arg2 = 0, 4, 16, 24, 32
+	load := func(offset uint32) op { return op{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset} }
+	equals := func(k uint32, skipIfSo, skipIfNot uint8) op {
+		return op{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: k, Jt: skipIfSo, Jf: skipIfNot}
+	}
+	fail := func(errno unix.Errno) op {
+		return op{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)}
+	}
+	allow := op{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}
+
+	const x32 = 1 << 30 // calls of other ABIs have other numbers, so they all fail
+	program := []op{
+		load(architecture), equals(arch, 1, 0), fail(unix.ENOSYS),
+		load(number), {Code: unix.BPF_JMP | unix.BPF_JGE | unix.BPF_K, K: x32, Jf: 1}, fail(unix.ENOSYS),
+	}
+	on := func(call uint32, body ...op) {
+		program = append(append(program, equals(call, 0, uint8(len(body)))), body...)
+	}
+	on(unix.SYS_SETRLIMIT, load(arg0), equals(unix.RLIMIT_LOCKS, 0, 1), fail(unix.EPERM), allow)
+	on(unix.SYS_PRLIMIT64, load(arg1), equals(unix.RLIMIT_LOCKS, 0, 5),
+		load(arg2), equals(0, 0, 2), load(arg2+4), equals(0, 1, 0), fail(unix.EPERM), allow)
+	on(unix.SYS_KEYCTL, fail(unix.ENOSYS))
+	if !network {
+		on(unix.SYS_SOCKET, load(arg0), equals(unix.AF_UNIX, 2, 0), equals(unix.AF_NETLINK, 1, 0), fail(unix.EACCES), allow)
+		on(unix.SYS_IO_URING_SETUP, fail(unix.ENOSYS))
+	}
+	program = append(program, allow)
+	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&filter))); errno != 0 {
+		return errno
+	}
+	return nil
+}

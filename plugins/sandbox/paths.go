@@ -1,0 +1,122 @@
+package sandbox
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/ohfw/ohfw/core"
+)
+
+// Check returns the real path of a workspace in which shell and file actions may
+// run. Otherwise it fails with [core.ErrDenied]: the folder is not on this
+// machine, or, unless the sandbox is disabled, it holds the home folder or
+// overlaps a protected one.
+func (s *Sandbox) Check(workspace string) (string, error) {
+	if workspace == "" {
+		return "", core.Errorf(core.ErrDenied, "this session has no workspace; give it one with --workspace")
+	}
+	dir := resolve(workspace)
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "", core.Errorf(core.ErrDenied,
+			"the workspace %s does not exist as a folder on this machine; create it, or name another with --workspace", workspace)
+	}
+	if s.config.Disabled {
+		return dir, nil
+	}
+	const remedy = "; use a project folder as the workspace (--workspace)"
+	if within(dir, s.home) {
+		return "", core.Errorf(core.ErrDenied,
+			"the workspace %s contains the home folder, and the sandbox cannot leave out part of a workspace"+remedy, workspace)
+	}
+	for _, path := range s.config.Protected {
+		if path = resolve(path); within(dir, path) {
+			return "", core.Errorf(core.ErrDenied,
+				"the workspace %s contains %s, which holds ohfw's settings or store, and the sandbox cannot leave out part of a workspace"+
+					remedy+", or keep OHFW_HOME and file_store_path outside it", workspace, path)
+		} else if within(path, dir) {
+			return "", core.Errorf(core.ErrDenied, "the workspace %s lies inside %s, which holds ohfw's settings or store"+remedy, workspace, path)
+		}
+	}
+	return dir, nil
+}
+
+// within reports whether path is dir or lies beneath it. Both are clean and absolute.
+func within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && dir != "" && (rest == "" || os.IsPathSeparator(rest[0]) || os.IsPathSeparator(dir[len(dir)-1]))
+}
+
+// resolve returns the absolute path without links, as far as it exists.
+func resolve(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		path = abs
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// under returns path as seen from dir.
+func under(dir, path string) string {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}
+
+// absolute expands "~" in paths, and leaves out empty ones.
+func (s *Sandbox) absolute(paths ...string) []string {
+	var all []string
+	for _, path := range paths {
+		if path == "~" || strings.HasPrefix(path, "~/") {
+			path = s.home + path[1:]
+		}
+		if path != "" {
+			all = append(all, under(".", path))
+		}
+	}
+	return all
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// readSmall returns the start of a regular file, or "". A command may have put
+// anything at the path, so it neither blocks nor reads without end.
+func readSmall(path string) string {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	data := make([]byte, min(info.Size(), 1<<20))
+	n, _ := io.ReadFull(f, data)
+	return string(data[:n])
+}
+
+// readDir lists a folder in no order, and returns nothing for anything else.
+func readDir(path string) []os.DirEntry {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	entries, _ := f.ReadDir(10_000)
+	return entries
+}

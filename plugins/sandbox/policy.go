@@ -1,0 +1,191 @@
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ohfw/ohfw/core"
+)
+
+type access int
+
+const (
+	list  access = iota // see names
+	read                // and read and run files
+	write               // and change anything, and use sockets
+	share               // make and use files, without seeing names
+)
+
+type grant struct {
+	path   string
+	access access
+}
+
+// policy is what one confined process may do.
+type policy struct {
+	grants  []grant
+	network bool
+	home    string
+
+	workspace string
+	hidden    []string // real paths that no wider grant includes
+}
+
+var (
+	systemPaths = strings.Fields(`/bin /sbin /lib /lib32 /lib64 /libx32 /usr /etc /opt /proc /sys /snap /nix/store /gnu/store
+		/etc/resolv.conf /run/current-system /home/linuxbrew/.linuxbrew /var/cache/fontconfig /var/lib/dpkg /var/lib/ca-certificates`)
+	devicePaths = strings.Fields(`/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty`)
+
+	// systemSecrets are what root could otherwise read in system folders.
+	systemSecrets = strings.Fields(`/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/pki/tls/private
+		/etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key /etc/ssh/ssh_host_ed25519_key /etc/krb5.keytab /etc/kubernetes /etc/letsencrypt`)
+	// credentials, in the home folder, stay hidden when a folder around them is granted.
+	credentials = strings.Fields(`.ssh .aws .azure .gnupg .kube .docker .netrc .npmrc .pypirc .git-credentials .password-store
+		.cargo/credentials .cargo/credentials.toml .config/gcloud .config/gh .config/git/credentials .gem/credentials .ohfw .openhands`)
+
+	// toolchains are the parts of the home folder that hold programs and no credentials.
+	toolchains = strings.Fields(`.cargo/bin .cargo/env .rustup .pyenv .nvm .fnm .volta .bun/bin .deno/bin .asdf .tool-versions .rbenv .rvm
+		.sdkman .ghcup .opam .local/share/mise .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/pipx .local/share/fnm
+		.cache/ms-playwright sdk`)
+	// installations are told by one of these beside their bin folder.
+	installationSigns = strings.Fields(`pyvenv.cfg conda-meta pkg/tool lib/node_modules lib/jvm.cfg lib/rustlib`)
+	// pathVariables name further toolchains and certificates.
+	pathVariables = strings.Fields(`GOROOT JAVA_HOME PYENV_ROOT RUSTUP_HOME NVM_DIR VIRTUAL_ENV CONDA_PREFIX DOTNET_ROOT SSL_CERT_FILE
+		SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO`)
+)
+
+func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
+	p := &policy{network: s.hasNetwork(o), home: temp}
+	if o.Workspace != "" {
+		p.workspace = resolve(o.Workspace)
+	}
+	s.mu.Lock()
+	hidden := slices.Concat(s.config.Protected, s.absolute(s.root, s.config.CacheDir, s.config.SpillDir), s.inHome(credentials))
+	s.mu.Unlock()
+	if os.Geteuid() == 0 {
+		hidden = append(hidden, systemSecrets...)
+	}
+	for _, path := range hidden {
+		p.hidden = append(p.hidden, resolve(path))
+	}
+
+	p.grants = append(p.grants, grant{"/etc", list}, grant{temp, write})
+	p.allow(write, devicePaths...)
+	p.allow(read, systemPaths...)
+	for _, path := range s.toolPaths(program) {
+		// A command can plant links in the workspace, so none there widens access.
+		target := resolve(path)
+		if !within(p.workspace, path) && !within(o.Workspace, path) && !within(target, s.home) && !p.hides(target) {
+			p.allow(read, target)
+		}
+	}
+	if target := resolve(program); !p.leaves(o.Workspace, program) {
+		p.grants = append(p.grants, grant{target, read})
+	}
+	for access, paths := range map[access][]string{read: o.Read, write: o.Write} {
+		for _, path := range paths {
+			if path = under(o.Workspace, path); p.leaves(o.Workspace, path) {
+				return nil, core.Errorf(core.ErrDenied, "%s is a link that leads out of the workspace, so it cannot be granted", path)
+			}
+			p.allow(access, path)
+		}
+	}
+	if o.Bare {
+		return p, nil
+	}
+
+	place, err := s.place(p.workspace)
+	if err != nil {
+		return nil, err
+	}
+	p.home = place.home
+	p.grants = append(p.grants, grant{p.workspace, write}, grant{place.home, write}, grant{"/dev/shm", share})
+	p.grants = append(p.grants, place.grants...)
+	if spill := s.Output(o.Session).SpillDir; spill != "" && os.MkdirAll(spill, 0o700) == nil {
+		p.grants = append(p.grants, grant{spill, read})
+	}
+	for access, paths := range map[access][]string{read: s.config.Read, write: s.config.Write} {
+		for _, path := range paths {
+			p.allowNamed(access, path, s.config.Protected)
+		}
+	}
+	return p, nil
+}
+
+func (s *Sandbox) hasNetwork(o Options) bool { return !s.config.NoNetwork && (!o.Bare || o.Network) }
+
+func (s *Sandbox) inHome(names []string) []string {
+	var paths []string
+	for _, name := range names {
+		if s.home != "" {
+			paths = append(paths, filepath.Join(s.home, name))
+		}
+	}
+	return paths
+}
+
+// toolPaths returns where the user's programs and their libraries are.
+func (s *Sandbox) toolPaths(program string) []string {
+	paths := slices.Concat(s.inHome(toolchains), s.inHome([]string{".local/lib"}))
+	for _, name := range pathVariables {
+		paths = append(paths, filepath.SplitList(os.Getenv(name))...)
+	}
+	search := filepath.SplitList(os.Getenv("PATH"))
+	paths = append(paths, search...)
+	for _, bin := range append(search, filepath.Dir(program)) {
+		prefix := filepath.Dir(filepath.Clean(bin))
+		installed := slices.ContainsFunc(installationSigns, func(sign string) bool { return exists(filepath.Join(prefix, sign)) })
+		if installed && prefix != filepath.Join(s.home, ".local") {
+			paths = append(paths, prefix)
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return !filepath.IsAbs(path) })
+}
+
+// leaves reports whether path is in the workspace only by name.
+func (p *policy) leaves(workspace, path string) bool {
+	return (within(workspace, path) || within(p.workspace, path)) && !within(p.workspace, resolve(path))
+}
+
+func (p *policy) hides(path string) bool {
+	return slices.ContainsFunc(p.hidden, func(hidden string) bool { return within(hidden, path) })
+}
+
+// allowNamed grants a path that the user named, which may be a credential store.
+func (p *policy) allowNamed(a access, path string, protected []string) {
+	if p.leaves(p.workspace, path) {
+		return
+	}
+	path = resolve(path)
+	isProtected := slices.ContainsFunc(protected, func(other string) bool { return resolve(other) == path })
+	if slices.Contains(p.hidden, path) && !isProtected {
+		p.grants = append(p.grants, grant{path, a})
+	} else {
+		p.allow(a, path)
+	}
+}
+
+// allow grants paths except for what is hidden beneath them. Landlock cannot
+// leave out part of a folder, so such a folder is granted entry by entry.
+func (p *policy) allow(a access, paths ...string) {
+	for _, path := range paths {
+		p.allowReal(a, resolve(path))
+	}
+}
+
+func (p *policy) allowReal(a access, path string) {
+	switch {
+	case slices.Contains(p.hidden, path):
+	case slices.ContainsFunc(p.hidden, func(hidden string) bool { return within(path, hidden) && (a == write || exists(hidden)) }):
+		for _, entry := range readDir(path) {
+			if entry.Type()&fs.ModeSymlink == 0 {
+				p.allowReal(a, filepath.Join(path, entry.Name()))
+			}
+		}
+	default:
+		p.grants = append(p.grants, grant{path, a})
+	}
+}
