@@ -50,6 +50,16 @@ func IsNotice(kind string) bool {
 	return false
 }
 
+// IsRunnable reports whether actions of this kind may touch the world outside
+// the session. Every kind that a plugin brings counts.
+func IsRunnable(kind string) bool {
+	switch kind {
+	case KindThink, KindRecall, KindTaskTracking, KindDelegate:
+		return false
+	}
+	return !IsNotice(kind)
+}
+
 // IsReserved reports whether a kind steers the session, so that no plugin may
 // handle it or answer with it.
 func IsReserved(kind string) bool {

@@ -53,7 +53,7 @@ type Call struct {
 	Timeout   time.Duration // what the action asked for, or zero
 }
 
-// Result is a handler's answer.
+// Result is a handler's answer. The zero Result is no answer, and fails the action.
 type Result struct {
 	Content string
 	Extras  Object

@@ -83,8 +83,8 @@ func Handle[A any](kind, description string, fn func(ctx context.Context, call *
 	}
 }
 
-// Text returns a result that is only text.
-func Text(content string) Result { return Result{Content: content} }
+// Text returns a result that is only text, which may be empty.
+func Text(content string) Result { return Result{Content: content, Extras: "{}"} }
 
 // Guard judges actions before they run. A guard that fails denies.
 type Guard struct {

@@ -1,0 +1,241 @@
+// Package registry maps each kind of action to its handler, and answers every
+// action of a session exactly once.
+package registry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/suggest"
+)
+
+// Deadlines of handlers and guards that state none.
+const (
+	DefaultTimeout      = 10 * time.Minute
+	DefaultGuardTimeout = 10 * time.Second
+	// NoTimeout as a handler's Timeout leaves the deadline to the action.
+	NoTimeout time.Duration = -1
+)
+
+// Plugin is a named set of handlers and guards, added and removed as one.
+type Plugin struct {
+	Name     string
+	Handlers []Handler
+	Guards   []Guard
+	// Builtin marks a plugin whose kinds others may take over, by listing them in Replaces.
+	Builtin  bool
+	Replaces []string
+}
+
+// Handler binds a kind to its code.
+type Handler struct {
+	core.Spec
+	core.Handler
+	// Timeout bounds a call. Zero means DefaultTimeout.
+	Timeout time.Duration
+	// Setting names where Timeout is set, for the error that reports it.
+	Setting string
+	// Prepare, if set, runs before each call's deadline starts, for work such as
+	// compiling. It must return in a bounded time.
+	Prepare func(ctx context.Context) error
+	// ListTools, if set, replaces Spec.Tools. The call has only a session and a workspace.
+	ListTools func(ctx context.Context, call *core.Call) ([]core.Tool, error)
+	// Hidden keeps the kind from models.
+	Hidden bool
+	// Resumable marks a handler that only waits for other actions and finds its
+	// place in the log. While one of those awaits approval, its own action stays
+	// open across a restart and is then handled again.
+	Resumable bool
+}
+
+// Guard binds a guard to the kinds that it judges.
+type Guard struct {
+	core.Guard
+	Name     string
+	Kinds    []string // empty means every kind
+	Priority int      // lower runs first; ties go by name
+	// Timeout bounds a check. Zero means DefaultGuardTimeout.
+	Timeout time.Duration
+	// Prepare is as for a Handler.
+	Prepare func(ctx context.Context) error
+}
+
+// Kind is a registered kind of action.
+type Kind struct {
+	core.Spec
+	Plugin string `json:"handler"`
+}
+
+// Registry holds a host's handlers and guards. Its zero value is empty. It is
+// safe for concurrent use, and a change leaves running calls alone.
+type Registry struct {
+	mu      sync.Mutex
+	plugins []*plugin
+	table   atomic.Pointer[table]
+}
+
+type plugin struct {
+	Plugin
+	entries []*entry
+}
+
+type entry struct {
+	Handler
+	plugin *plugin
+	schema *schema
+}
+
+// table is the registry at one moment. It never changes.
+type table struct {
+	kinds   map[string]*entry
+	guards  []Guard
+	tools   []Tool
+	listers []*entry // handlers whose tools vary
+}
+
+// Add adds a plugin. If it clashes with another, the error names both and nothing changes.
+func (r *Registry) Add(p Plugin) error { return r.put(p, false) }
+
+// Replace is like Add, but swaps out any plugin of the same name in one step.
+func (r *Registry) Replace(p Plugin) error { return r.put(p, true) }
+
+func (r *Registry) put(p Plugin, replace bool) error {
+	added, err := compile(p)
+	if err != nil {
+		return fmt.Errorf("plugin %q: %w", p.Name, err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	others := r.without(p.Name)
+	if len(others) < len(r.plugins) && !replace {
+		return fmt.Errorf("two plugins are named %q; rename or remove one", p.Name)
+	}
+	return r.publish(append(others, added))
+}
+
+// Remove removes a plugin. Built-in kinds that it replaced come back.
+func (r *Registry) Remove(name string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.publish(r.without(name))
+}
+
+func (r *Registry) without(name string) []*plugin {
+	return slices.DeleteFunc(slices.Clone(r.plugins), func(p *plugin) bool { return p.Name == name })
+}
+
+var validKind = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.:-]*$`)
+
+func compile(p Plugin) (*plugin, error) {
+	if p.Name == "" {
+		return nil, fmt.Errorf("it needs a name")
+	}
+	compiled := &plugin{Plugin: p}
+	for _, h := range p.Handlers {
+		h.Observation = cmp.Or(h.Observation, h.Kind)
+		for _, kind := range []string{h.Kind, h.Observation} {
+			if len(kind) > maxToolName || !validKind.MatchString(kind) {
+				return nil, fmt.Errorf("%.80q is not a valid kind: use up to 64 letters, digits, '_', '.', ':' and '-', starting with a letter", kind)
+			}
+			if core.IsReserved(kind) {
+				return nil, fmt.Errorf("the kind %q belongs to the host; choose another name", kind)
+			}
+		}
+		if h.Handler == nil {
+			return nil, fmt.Errorf("the kind %q has no handler", h.Kind)
+		}
+		schema, err := compileSchema(h.Schema)
+		if err != nil {
+			return nil, fmt.Errorf("the schema of %q: %w", h.Kind, err)
+		}
+		compiled.entries = append(compiled.entries, &entry{Handler: h, plugin: compiled, schema: schema})
+	}
+	for _, g := range p.Guards {
+		if g.Guard == nil {
+			return nil, fmt.Errorf("the guard %q has no code", g.Name)
+		}
+	}
+	return compiled, nil
+}
+
+// publish makes plugins the registry's content, unless they clash.
+func (r *Registry) publish(plugins []*plugin) error {
+	t := &table{kinds: map[string]*entry{}}
+	builtin := map[string]*entry{}
+	for _, p := range plugins {
+		claims := t.kinds
+		if p.Builtin {
+			claims = builtin
+		}
+		for _, e := range p.entries {
+			if other := claims[e.Kind]; other != nil {
+				return fmt.Errorf("the plugins %q and %q both handle the kind %q; load only one", other.plugin.Name, p.Name, e.Kind)
+			}
+			claims[e.Kind] = e
+		}
+		for _, g := range p.Guards {
+			g.Name = cmp.Or(g.Name, p.Name)
+			t.guards = append(t.guards, g)
+		}
+	}
+	for kind, e := range builtin {
+		if other := t.kinds[kind]; other == nil {
+			t.kinds[kind] = e
+		} else if !slices.Contains(other.plugin.Replaces, kind) {
+			return fmt.Errorf("the plugin %q and the built-in %q both handle the kind %q; to take it over, declare replaces = [%[3]q]", other.plugin.Name, e.plugin.Name, kind)
+		}
+	}
+	slices.SortStableFunc(t.guards, func(a, b Guard) int {
+		return cmp.Or(cmp.Compare(a.Priority, b.Priority), strings.Compare(a.Name, b.Name))
+	})
+	if err := t.collectTools(); err != nil {
+		return err
+	}
+	r.plugins = plugins
+	r.table.Store(t)
+	return nil
+}
+
+func (r *Registry) current() *table {
+	if t := r.table.Load(); t != nil {
+		return t
+	}
+	return &table{}
+}
+
+func (t *table) names() []string { return slices.Sorted(maps.Keys(t.kinds)) }
+
+// Kinds lists the kinds that have a handler, by name.
+func (r *Registry) Kinds() []Kind {
+	t := r.current()
+	kinds := make([]Kind, 0, len(t.kinds))
+	for _, name := range t.names() {
+		kinds = append(kinds, Kind{Spec: t.kinds[name].Spec, Plugin: t.kinds[name].plugin.Name})
+	}
+	return kinds
+}
+
+// Supports reports whether a kind has a handler that can run.
+func (r *Registry) Supports(kind string) bool {
+	e := r.current().kinds[kind]
+	return e != nil && e.Unavailable == ""
+}
+
+func (t *table) unsupported(kind string) error {
+	names := t.names()
+	hint := ""
+	if near := suggest.Closest(kind, names); near != "" {
+		hint = fmt.Sprintf(" Did you mean %q?", near)
+	}
+	return core.Errorf(core.ErrUnsupported, "No handler supports the action %.80q.%s Supported kinds: %s. A plugin can add more.",
+		kind, hint, cmp.Or(strings.Join(names, ", "), "none"))
+}

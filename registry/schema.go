@@ -1,0 +1,222 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/suggest"
+)
+
+// schema checks the arguments of one kind.
+type schema struct {
+	root     *jsonschema.Schema
+	resolved *jsonschema.Resolved
+	// flat says that the schema only lists arguments, and types holds those that
+	// it only gives a type. Such arguments can be accepted without decoding them.
+	flat   bool
+	closed bool // no arguments but the listed ones
+	types  map[string][]string
+}
+
+// commonArgs are what OpenHands puts on actions of any kind.
+var commonArgs = []string{"thought", "security_risk", "confirmation_state"}
+
+func compileSchema(text core.Object) (*schema, error) {
+	s := &schema{root: &jsonschema.Schema{}, types: map[string][]string{}}
+	if err := text.Check(); err != nil {
+		return nil, err
+	}
+	if err := text.Decode(s.root); err != nil {
+		return nil, err
+	}
+	// Encoding it again gives the keywords as the validator understood them.
+	if text = core.ObjectOf(s.root); strings.Contains(string(text), `"$`) {
+		if err := checkRefs(text); err != nil {
+			return nil, err
+		}
+	}
+	if s.root.Type != "" && s.root.Type != "object" {
+		return nil, fmt.Errorf(`its type is %q; arguments are an "object"`, s.root.Type)
+	}
+	var err error
+	if s.resolved, err = s.root.Resolve(nil); err != nil {
+		return nil, err
+	}
+	s.closed = text.Get("additionalProperties") == "false"
+	s.flat = s.root.Types == nil && (s.closed || s.root.AdditionalProperties == nil) &&
+		onlyKeywords(text, "type", "properties", "required", "additionalProperties")
+	for name, property := range text.Object("properties").All() {
+		if p := s.root.Properties[name]; p != nil && property[0] == '{' && onlyKeywords(core.Object(property), "type") {
+			s.types[name] = append([]string{p.Type}, p.Types...)
+		}
+	}
+	return s, nil
+}
+
+func onlyKeywords(schema core.Object, allowed ...string) bool {
+	for keyword := range schema.All() {
+		if keyword != "description" && keyword != "title" && !slices.Contains(allowed, keyword) {
+			return false
+		}
+	}
+	return true
+}
+
+// ignores reports whether an argument is left out of the check: a common one
+// that the schema does not mention, or an optional one that is null.
+func (s *schema) ignores(name string, null bool) bool {
+	if s.root.Properties[name] == nil {
+		return slices.Contains(commonArgs, name) && !slices.Contains(s.root.Required, name)
+	}
+	return null && !slices.Contains(s.root.Required, name)
+}
+
+// glance settles what it can without decoding. If it reports neither valid nor
+// an error, validate decides.
+func (s *schema) glance(args core.Object) (valid bool, err error) {
+	valid = s.flat
+	seen := map[string]bool{}
+	for name, value := range args.All() {
+		if seen[name] { // A guard and a handler might each read a different one.
+			return false, fmt.Errorf("%.80q is given twice", name)
+		}
+		seen[name] = true
+		switch {
+		case s.ignores(name, value == "null"):
+		case s.root.Properties[name] != nil:
+			valid = valid && hasType(value, s.types[name])
+		case s.closed && s.flat:
+			return false, s.unknown(name)
+		}
+	}
+	for _, name := range s.root.Required {
+		if !seen[name] {
+			return false, fmt.Errorf("%q is required", name)
+		}
+	}
+	return valid, nil
+}
+
+func hasType(value string, types []string) bool {
+	switch value[0] {
+	case '"':
+		return slices.Contains(types, "string")
+	case '{':
+		return slices.Contains(types, "object")
+	case '[':
+		return slices.Contains(types, "array")
+	case 't', 'f':
+		return slices.Contains(types, "boolean")
+	case 'n':
+		return slices.Contains(types, "null")
+	}
+	return slices.Contains(types, "number") || slices.Contains(types, "integer") && !strings.ContainsAny(value, ".eE")
+}
+
+func (s *schema) unknown(name string) error {
+	known := slices.Sorted(maps.Keys(s.root.Properties))
+	if near := suggest.Closest(name, known); near != "" {
+		return fmt.Errorf("there is no argument %.80q; did you mean %q", name, near)
+	}
+	return fmt.Errorf("there is no argument %.80q; the arguments are [%s]", name, strings.Join(known, ", "))
+}
+
+func (s *schema) validate(args core.Object) error {
+	var values map[string]any
+	if err := args.Decode(&values); err != nil {
+		return err
+	}
+	maps.DeleteFunc(values, func(name string, value any) bool { return s.ignores(name, value == nil) })
+	if err := s.resolved.Validate(values); err != nil {
+		return errors.New(strings.NewReplacer("validating root: ", "", "validating /properties/", "").Replace(err.Error()))
+	}
+	return nil
+}
+
+// maxExpansion bounds how many subschemas may apply to one value.
+const maxExpansion = 10000
+
+// checkRefs refuses references that would keep the validator from ending: it
+// recurses without limit on a cycle that consumes no input.
+func checkRefs(text core.Object) error {
+	var root any
+	if err := text.Decode(&root); err != nil {
+		return err
+	}
+	var expand func(node any, budget *int) error
+	expand = func(node any, budget *int) error {
+		if *budget--; *budget < 0 {
+			return errors.New("its $ref references loop or multiply without end")
+		}
+		var next []any
+		switch node := node.(type) {
+		case []any:
+			next = node
+		case map[string]any:
+			if ref, ok := node["$ref"].(string); ok {
+				target, err := pointer(root, ref)
+				if err != nil {
+					return err
+				}
+				next = append(next, target)
+			}
+			for _, keyword := range []string{"allOf", "anyOf", "oneOf", "not", "if", "then", "else"} {
+				if node[keyword] != nil {
+					next = append(next, node[keyword])
+				}
+			}
+			for _, keyword := range []string{"dependentSchemas", "dependencies"} {
+				dependent, _ := node[keyword].(map[string]any)
+				next = slices.AppendSeq(next, maps.Values(dependent))
+			}
+		}
+		for _, child := range next {
+			if err := expand(child, budget); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return walk(root, true, func(node map[string]any) error { return expand(node, new(maxExpansion)) })
+}
+
+// walk visits every object, and refuses keywords that change where references lead.
+func walk(node any, top bool, visit func(map[string]any) error) error {
+	children, _ := node.([]any)
+	if object, ok := node.(map[string]any); ok {
+		for key, value := range object {
+			if _, text := value.(string); text && (key == "$dynamicRef" || key == "$id" && !top) {
+				return fmt.Errorf("%s is not supported; use $ref with a pointer such as #/$defs/name", key)
+			}
+			children = append(children, value)
+		}
+		if err := visit(object); err != nil {
+			return err
+		}
+	}
+	for _, child := range children {
+		if err := walk(child, false, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pointer follows a reference such as #/$defs/name through objects.
+func pointer(node any, ref string) (any, error) {
+	steps := strings.Split(ref, "/")
+	for _, step := range steps[1:] {
+		object, _ := node.(map[string]any)
+		node = object[step]
+	}
+	if steps[0] != "#" || node == nil || strings.ContainsAny(ref, "%~") {
+		return nil, fmt.Errorf("cannot follow the $ref %q; use a plain pointer such as #/$defs/name", ref)
+	}
+	return node, nil
+}

@@ -1,0 +1,127 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/ohfw/ohfw/core"
+)
+
+// Tool is a way for a model to ask for a kind of action.
+type Tool struct {
+	core.Tool
+	Kind   string
+	Plugin string
+}
+
+// Arguments returns the action's arguments for those that a model gave.
+func (t Tool) Arguments(given core.Object) core.Object {
+	if t.Into != "" {
+		return t.Args.With(t.Into, given)
+	}
+	for name, value := range t.Args.All() {
+		given = given.With(name, rawJSON(value))
+	}
+	return given
+}
+
+type rawJSON string
+
+func (r rawJSON) MarshalJSON() ([]byte, error) { return []byte(r), nil }
+
+// Providers accept only these names.
+const maxToolName = 64
+
+var notInToolName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+func (e *entry) tool(t core.Tool) Tool {
+	t.Name = notInToolName.ReplaceAllString(cmp.Or(t.Name, e.Kind), "_")
+	t.Name = t.Name[:min(len(t.Name), maxToolName)]
+	t.Schema = cmp.Or(t.Schema, `{"type":"object"}`)
+	return Tool{Tool: t, Kind: e.Kind, Plugin: e.plugin.Name}
+}
+
+func (t *table) collectTools() error {
+	owners := map[string]string{}
+	for _, name := range t.names() {
+		e := t.kinds[name]
+		tools := e.Tools
+		switch {
+		case e.Hidden || e.Unavailable != "":
+			continue
+		case e.ListTools != nil:
+			t.listers = append(t.listers, e)
+			continue
+		case len(tools) == 0:
+			tools = []core.Tool{{Description: e.Description, Schema: e.Schema}}
+		}
+		for _, offered := range tools {
+			tool := e.tool(offered)
+			if other, taken := owners[tool.Name]; taken {
+				return fmt.Errorf("the plugins %q and %q both offer a tool named %q; load only one", other, tool.Plugin, tool.Name)
+			}
+			owners[tool.Name] = tool.Plugin
+			t.tools = append(t.tools, tool)
+		}
+	}
+	return nil
+}
+
+// Tools returns what to offer a model in a session, under unique names that
+// every provider accepts. The caller must not change the slice. If a handler
+// fails to list its tools, the others are returned with the error.
+func (r *Registry) Tools(ctx context.Context, session, workspace string) ([]Tool, error) {
+	t := r.current()
+	if len(t.listers) == 0 {
+		return t.tools, nil
+	}
+	tools, taken := slices.Clone(t.tools), map[string]bool{}
+	for _, tool := range tools {
+		taken[tool.Name] = true
+	}
+	var errs []error
+	for _, e := range t.listers {
+		listed, err := e.listTools(ctx, &core.Call{Session: session, Workspace: workspace, ID: core.NoID})
+		if err != nil {
+			errs = append(errs, fmt.Errorf("plugin %q cannot list its tools: %w", e.plugin.Name, err))
+		}
+		for _, offered := range listed {
+			tool := e.tool(offered)
+			for n, base := 2, tool.Name; taken[tool.Name]; n++ {
+				suffix := "_" + strconv.Itoa(n)
+				tool.Name = base[:min(len(base), maxToolName-len(suffix))] + suffix
+			}
+			taken[tool.Name] = true
+			tools = append(tools, tool)
+		}
+	}
+	return tools, errors.Join(errs...)
+}
+
+// listTools gives up on a handler that outlasts its deadline.
+func (e *entry) listTools(ctx context.Context, call *core.Call) ([]core.Tool, error) {
+	if err := prepare(ctx, e.Prepare); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(max(e.Timeout, 0), DefaultTimeout))
+	defer cancel()
+	var tools []core.Tool
+	done := make(chan error, 1)
+	go func() {
+		done <- protect(func() (err error) {
+			tools, err = e.ListTools(ctx, call)
+			return err
+		})
+	}()
+	select {
+	case err := <-done:
+		return tools, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

@@ -1,0 +1,225 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/secret"
+)
+
+// Live as a starting id skips the events that are already in the log.
+const Live int64 = -1
+
+// KindProgress is the kind of the passing text that [Stream.Progress] shows.
+// Such events have the id [core.NoID] and are never stored.
+const KindProgress = "progress"
+
+// Filter selects what a reader gets. Its zero value is every stored event.
+type Filter struct {
+	// From is the first id, or Live.
+	From int64
+	// Kinds, if not empty, are the kinds of action and observation to get.
+	Kinds []string
+	// Actions adds actions of every kind to Kinds.
+	Actions bool
+	// Progress adds progress events. They are dropped while the reader lags.
+	Progress bool
+}
+
+func (f *Filter) match(e *core.Event) bool {
+	if e.ID == core.NoID {
+		return f.Progress
+	}
+	return e.ID >= f.From && (len(f.Kinds) == 0 || f.Actions && e.Action != "" || slices.Contains(f.Kinds, e.Kind()))
+}
+
+// A cursor holds at most this much, and one event more.
+const (
+	batchEvents = 1024
+	batchBytes  = 1 << 20
+)
+
+// cursor is one reader's place in the log. While it keeps up, appends fill its
+// queue. Once that is full it reads from the store, so it loses nothing and
+// holds up nobody.
+type cursor struct {
+	filter Filter
+	wake   chan struct{}
+	spare  []core.Event // the batch that the reader has
+
+	// Guarded by Stream.mu.
+	queue  []core.Event
+	bytes  int
+	behind bool
+	next   int64 // while behind: the first id that is not in the queue
+}
+
+// attach returns a new cursor. The caller holds s.mu.
+func (s *Stream) attach(f Filter) *cursor {
+	if f.Kinds = slices.Clone(f.Kinds); f.From < 0 {
+		f.From = s.next
+	}
+	c := &cursor{filter: f, wake: make(chan struct{}, 1), behind: f.From < s.next, next: f.From}
+	s.cursors = append(s.cursors, c)
+	return c
+}
+
+func (s *Stream) detach(c *cursor) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cursors = slices.DeleteFunc(s.cursors, func(other *cursor) bool { return other == c })
+}
+
+func (c *cursor) offer(e *core.Event) {
+	if c.behind || !c.filter.match(e) {
+		return
+	}
+	if len(c.queue) >= batchEvents || c.bytes >= batchBytes {
+		if e.ID != core.NoID {
+			c.behind, c.next = true, e.ID
+		}
+		return
+	}
+	c.queue, c.bytes = append(c.queue, *e), c.bytes+e.Size()
+	if len(c.queue) == 1 {
+		c.poke()
+	}
+}
+
+func (c *cursor) poke() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// take returns the next events, which stay valid until the next take, and the
+// id up to which they cover the log. With nothing to read it reports idle.
+func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto int64, idle bool, err error) {
+	clear(c.spare)
+	s.mu.Lock()
+	if c.behind && len(c.queue) == 0 && c.next >= s.next {
+		c.behind = false
+	}
+	if upto = s.next; len(c.queue) > 0 || !c.behind {
+		if c.behind {
+			upto = c.next
+		}
+		c.queue, c.spare, c.bytes = c.spare[:0], c.queue, 0
+		if idle = len(c.spare) == 0; idle && cap(c.queue)+cap(c.spare) > 64 {
+			c.queue, c.spare = nil, nil // An idle session holds little.
+		}
+		s.mu.Unlock()
+		return c.spare, upto, idle, nil
+	}
+	next := c.next
+	s.mu.Unlock()
+
+	batch, from, size := c.spare[:0], next, 0
+	for e, err := range s.Events(ctx, next) {
+		if err != nil {
+			return nil, 0, false, err
+		}
+		if next++; c.filter.match(&e) {
+			batch = append(batch, e)
+		}
+		if size += e.Size(); next == upto || len(batch) == batchEvents || size >= batchBytes {
+			break
+		}
+	}
+	if next == from {
+		return nil, 0, false, fmt.Errorf("event %d is missing from the store", next)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.next, c.spare = next, batch
+	return batch, next, false, nil
+}
+
+// Follow yields the events that match f, old and new, in id order. It ends
+// without an error after the last event of a closed stream, and otherwise with
+// the cause of ctx or of a failed write. Live is resolved when Follow is called.
+func (s *Stream) Follow(ctx context.Context, f Filter) iter.Seq2[core.Event, error] {
+	if f.From < 0 {
+		f.From = s.Len()
+	}
+	return sequence(func(yield func(core.Event) bool) error {
+		s.mu.Lock()
+		c := s.attach(f)
+		s.mu.Unlock()
+		defer s.detach(c)
+		for ctx.Err() == nil {
+			ended := context.Cause(s.ctx)
+			batch, _, idle, err := s.take(ctx, c)
+			for _, e := range batch {
+				if !yield(e) {
+					return nil
+				}
+			}
+			switch {
+			case err != nil:
+				return err
+			case idle && errors.Is(ended, ErrClosed):
+				return nil
+			case idle && ended != nil:
+				return ended
+			case idle:
+				select {
+				case <-c.wake:
+				case <-s.ctx.Done():
+				case <-ctx.Done():
+				}
+			}
+		}
+		return context.Cause(ctx)
+	})
+}
+
+// Progress returns a writer of passing text, such as a command's output or a
+// model's reply as it arrives. Readers that asked for progress get each piece as
+// the Content of a copy of like, in its place among the events. Secrets are masked
+// across writes. Close the writer when the text ends.
+func (s *Stream) Progress(like core.Event) io.WriteCloser {
+	like.ID, like.Action, like.Observation = core.NoID, "", KindProgress
+	p := &progress{}
+	p.masked = s.cfg.Secrets.NewWriter(writerFunc(func(text []byte) {
+		e := like
+		e.Content = string(text)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for _, c := range s.cursors {
+			c.offer(&e)
+		}
+	}))
+	return p
+}
+
+type progress struct {
+	mu     sync.Mutex
+	masked *secret.Writer
+}
+
+func (p *progress) Write(text []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.masked.Write(text)
+}
+
+func (p *progress) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.masked.Flush()
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}

@@ -1,0 +1,290 @@
+// Package stream is a session's ordered, durable log of events, and the
+// subscribers that read it.
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/secret"
+)
+
+// Secrets is a set of values to keep out of the log. Its zero value is empty,
+// and Add may be called at any time. Values under 12 characters are ignored.
+type Secrets = secret.Set
+
+// Config says which session to open.
+type Config struct {
+	Store   Store
+	Session string
+	// Secrets are masked in the payload of every event before it is stored.
+	Secrets *Secrets
+	// NoSync makes Sync skip the disk. Events then survive the process, but
+	// the latest may be lost with the machine.
+	NoSync bool
+	// Logger hears of subscribers' failures. Nil means slog's default.
+	Logger *slog.Logger
+}
+
+// Stream is the only writer of one session. It is safe for concurrent use.
+type Stream struct {
+	cfg Config
+	log Log
+	ctx context.Context // ends with the cause of Err
+	end context.CancelCauseFunc
+
+	writing sync.Mutex // held through an append; taken before mu
+	line    []byte
+	open    map[int64]struct{} // actions without an answer
+	claimed bool
+	masked  atomic.Bool
+
+	syncing sync.Mutex
+	synced  int64
+
+	mu          sync.Mutex
+	next        int64 // changed under both writing and mu
+	cursors     []*cursor
+	subscribers []*Subscription
+	moved       signal // a subscriber has handled events or stopped
+
+	closing  sync.Once
+	closeErr error
+}
+
+// Open creates or resumes a session.
+func Open(ctx context.Context, cfg Config) (*Stream, error) {
+	cfg.Logger = logger(cfg.Logger)
+	s := &Stream{cfg: cfg, open: map[int64]struct{}{}}
+	var err error
+	s.log, err = cfg.Store.Open(ctx, cfg.Session, func(e core.Event) {
+		s.track(&e)
+		s.next++
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	if log, ok := s.log.(interface{ Lost() <-chan error }); ok {
+		go func() {
+			select {
+			case err := <-log.Lost():
+				_ = s.fail(err)
+			case <-s.ctx.Done():
+			}
+		}()
+	}
+	return s, nil
+}
+
+func (s *Stream) track(e *core.Event) {
+	if e.Action == "" && e.Cause.Valid {
+		delete(s.open, e.Cause.ID)
+	} else if e.NeedsAnswer() {
+		s.open[e.ID] = struct{}{}
+	}
+	if e.Masked {
+		s.masked.Store(true)
+	}
+}
+
+// Session returns the session's id.
+func (s *Stream) Session() string { return s.cfg.Session }
+
+// Store returns the store that holds the session.
+func (s *Stream) Store() Store { return s.cfg.Store }
+
+// Secrets returns the values that the stream masks, and whether it has met one.
+func (s *Stream) Secrets() (secrets *Secrets, met bool) { return s.cfg.Secrets, s.masked.Load() }
+
+// Len returns the number of events, which is the id of the next.
+func (s *Stream) Len() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.next
+}
+
+// Unanswered returns the ids of the actions that await an answer, in order.
+func (s *Stream) Unanswered() []int64 {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return slices.Sorted(maps.Keys(s.open))
+}
+
+// Context ends when the stream closes or a write fails, with that as its cause.
+// Nothing can be appended afterwards.
+func (s *Stream) Context() context.Context { return s.ctx }
+
+// Append gives e its id and time, masks it, stores it and returns it as stored.
+// It never waits for a subscriber. The event survives the process; see Sync.
+//
+// An observation with a Cause is an answer, and is refused with [ErrAnswer]
+// unless that action awaits one.
+func (s *Stream) Append(e core.Event) (core.Event, error) { return s.append(e, false) }
+
+// Claim reserves answers and guard verdicts for the caller, who appends them
+// through the returned function. A stream can be claimed once.
+func (s *Stream) Claim() (func(core.Event) (core.Event, error), error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.claimed {
+		return nil, errors.New("the session has a dispatcher already")
+	}
+	s.claimed = true
+	return func(e core.Event) (core.Event, error) { return s.append(e, true) }, nil
+}
+
+func (s *Stream) append(e core.Event, claimant bool) (core.Event, error) {
+	if err := s.prepare(&e); err != nil {
+		return e, err
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if err := s.admit(&e, claimant); err != nil {
+		return e, err
+	}
+	e.ID, e.Time = s.next, time.UnixMicro(time.Now().UnixMicro()).UTC()
+	line := append(e.AppendJSON(slices.Grow(s.line[:0], e.Size()+128)), '\n')
+	if cap(line) <= 16<<10 {
+		s.line = line
+	}
+	if len(line) > core.MaxEventSize {
+		return e, tooLarge(len(line))
+	}
+	if err := s.log.Append(line); err != nil {
+		return e, s.fail(err)
+	}
+	s.track(&e)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.next++
+	for _, c := range s.cursors {
+		c.offer(&e)
+	}
+	return e, nil
+}
+
+// prepare checks and masks an event, which needs no lock.
+func (s *Stream) prepare(e *core.Event) (err error) {
+	switch {
+	case e.Size() > core.MaxEventSize:
+		return tooLarge(e.Size())
+	case e.Source != core.SourceAgent && e.Source != core.SourceUser && e.Source != core.SourceEnvironment:
+		return fmt.Errorf(`the event's source is %q; it must be "agent", "user" or "environment"`, e.Source)
+	case e.Action != "" && e.Observation != "":
+		return errors.New("an event is an action or an observation, not both")
+	}
+	if *e, err = e.Normalize(); err != nil || s.cfg.Secrets.Empty() {
+		return err
+	}
+	secrets, plain := s.cfg.Secrets, *e
+	e.Content = secrets.Hide(e.Content)
+	e.Args, e.Extras, e.More = secrets.HideObject(e.Args), secrets.HideObject(e.Extras), secrets.HideObject(e.More)
+	e.Masked = e.Masked || *e != plain
+	return nil
+}
+
+func tooLarge(size int) error {
+	return core.Errorf(core.ErrTooLarge, "the event is %.1f MiB, over the limit of 16 MiB; pass large data in a file", float64(size)/(1<<20))
+}
+
+// admit checks an event against the log so far.
+func (s *Stream) admit(e *core.Event, claimant bool) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	answer := e.Action == "" && e.Cause.Valid
+	if s.claimed && !claimant && (answer || e.Observation == core.KindGuardVerdict) {
+		return fmt.Errorf("%w: only the dispatcher answers and judges actions", ErrAnswer)
+	}
+	if _, open := s.open[e.Cause.ID]; answer && !open {
+		return fmt.Errorf("%w: event %d is not an action that awaits one", ErrAnswer, e.Cause.ID)
+	}
+	for _, ref := range [...]core.Ref{e.Cause, e.About} {
+		if ref.Valid && ref.ID >= s.next {
+			return fmt.Errorf("the event refers to event %d, which does not exist", ref.ID)
+		}
+	}
+	return nil
+}
+
+// fail ends the stream after a fault of the store.
+func (s *Stream) fail(err error) error {
+	s.end(fmt.Errorf("cannot write the log of session %q: %w; nothing more will run until that is fixed and the session is resumed", s.cfg.Session, err))
+	return context.Cause(s.ctx)
+}
+
+// Sync makes the events so far survive the machine. Callers that overlap share
+// one write to the disk. It fails if the stream has ended.
+func (s *Stream) Sync() error {
+	if !s.cfg.NoSync {
+		want := s.Len()
+		s.syncing.Lock()
+		defer s.syncing.Unlock()
+		if s.synced < want && s.ctx.Err() == nil {
+			s.synced = s.Len()
+			if err := s.log.Sync(); err != nil {
+				return s.fail(err)
+			}
+		}
+	}
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	return nil
+}
+
+// Events yields the stored events from an id on.
+func (s *Stream) Events(ctx context.Context, from int64) iter.Seq2[core.Event, error] {
+	return s.cfg.Store.Read(ctx, s.cfg.Session, from)
+}
+
+// Close lets subscribers catch up until ctx ends, and names in the log those
+// that did not. It then syncs and releases the session. It returns the fault of
+// an earlier write, if there was one.
+func (s *Stream) Close(ctx context.Context) error {
+	s.closing.Do(func() {
+		s.stopSubscribers(ctx)
+		s.writing.Lock()
+		defer s.writing.Unlock()
+		err := s.Sync()
+		s.end(ErrClosed)
+		s.syncing.Lock()
+		defer s.syncing.Unlock()
+		s.closeErr = errors.Join(err, s.log.Close())
+	})
+	return s.closeErr
+}
+
+func logger(l *slog.Logger) *slog.Logger {
+	if l == nil {
+		return slog.Default()
+	}
+	return l
+}
+
+// signal wakes every waiter. Its owner's lock guards it.
+type signal struct{ ch chan struct{} }
+
+func (s *signal) wait() <-chan struct{} {
+	if s.ch == nil {
+		s.ch = make(chan struct{})
+	}
+	return s.ch
+}
+
+func (s *signal) send() {
+	if s.ch != nil {
+		close(s.ch)
+		s.ch = nil
+	}
+}
