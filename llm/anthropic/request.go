@@ -1,0 +1,219 @@
+package anthropic
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/llm/internal/remote"
+)
+
+// These types stand in for the SDK's, which encode a long history once for each level of nesting.
+type (
+	request struct {
+		Model       string   `json:"model"`
+		Stream      bool     `json:"stream"`
+		MaxTokens   int64    `json:"max_tokens"`
+		Temperature *float64 `json:"temperature,omitempty"`
+		TopP        *float64 `json:"top_p,omitempty"`
+		TopK        *int64   `json:"top_k,omitempty"`
+		Thinking    struct {
+			Type   string `json:"type"`
+			Budget int64  `json:"budget_tokens,omitempty"`
+		} `json:"thinking,omitzero"`
+		Output struct {
+			Effort string `json:"effort"`
+		} `json:"output_config,omitzero"`
+		Tools    []tool    `json:"tools,omitempty"`
+		System   []block   `json:"system,omitempty"`
+		Messages []message `json:"messages"`
+	}
+	tool struct {
+		Name        string          `json:"name"`
+		Description string          `json:"description,omitempty"`
+		Schema      json.RawMessage `json:"input_schema"`
+	}
+	message struct {
+		Role    llm.Role `json:"role"`
+		Content []block  `json:"content"`
+	}
+	block struct {
+		Type      string          `json:"type"`
+		Text      string          `json:"text,omitempty"`
+		Thinking  *string         `json:"thinking,omitempty"`
+		Signature string          `json:"signature,omitempty"`
+		Data      string          `json:"data,omitempty"`
+		ID        string          `json:"id,omitempty"`
+		Name      string          `json:"name,omitempty"`
+		Input     json.RawMessage `json:"input,omitempty"`
+		CallID    string          `json:"tool_use_id,omitempty"`
+		IsError   bool            `json:"is_error,omitempty"`
+		Content   []block         `json:"content,omitempty"`
+		Source    *source         `json:"source,omitempty"`
+		Cache     json.RawMessage `json:"cache_control,omitempty"`
+	}
+	source struct {
+		Type      string `json:"type"`
+		MediaType string `json:"media_type"`
+		Data      []byte `json:"data"`
+	}
+)
+
+// part is one block of a reply that had thinking; a list of them is the State. Text and
+// calls are only marked, so that every block goes back in its place.
+type part struct {
+	Type      string  `json:"type"`
+	Thinking  *string `json:"thinking,omitempty"`
+	Signature string  `json:"signature,omitempty"`
+	Data      string  `json:"data,omitempty"`
+	Size      int     `json:"size,omitempty"` // bytes of the message's text
+}
+
+const minBudget = 1024
+
+func body(m *remote.Model, req *llm.Request) any {
+	c := &m.Config
+	out := request{Model: c.Model, Stream: true, MaxTokens: cmp.Or(c.MaxOutputTokens, 32_000), System: blocks(req.System, nil)}
+	for _, t := range req.Tools {
+		out.Tools = append(out.Tools, tool(t))
+	}
+	out.Messages = make([]message, 0, len(req.Messages))
+	for i := range req.Messages {
+		out.add(&req.Messages[i])
+	}
+	if out.think(c); out.Thinking.Type == "" {
+		out.Temperature, out.TopK = c.Temperature, c.TopK
+		// 1 changes nothing, and recent models refuse it beside a temperature.
+		if c.TopP != nil && *c.TopP != 1 {
+			out.TopP = c.TopP
+		}
+	}
+	if c.CachingPrompt == nil || *c.CachingPrompt {
+		// The end of the last prompt is marked too, since the API looks back only 20 blocks.
+		markCache(out.System)
+		for i := len(out.Messages) - 1; i >= max(0, len(out.Messages)-3); i -= 2 {
+			markCache(out.Messages[i].Content)
+		}
+	}
+	return &out
+}
+
+func markCache(blocks []block) {
+	if len(blocks) > 0 {
+		blocks[len(blocks)-1].Cache = json.RawMessage(`{"type":"ephemeral"}`)
+	}
+}
+
+// add appends a message. Tool results and the user's text after them share one.
+func (r *request) add(m *llm.Message) {
+	if m.Role == llm.RoleAssistant {
+		r.Messages = append(r.Messages, message{m.Role, assistant(m)})
+		return
+	}
+	content := blocks(m.Text, m.Images)
+	if m.Role == llm.RoleTool {
+		content = []block{{Type: "tool_result", CallID: m.CallID, IsError: m.IsError, Content: content}}
+	}
+	if n := len(r.Messages); n > 0 && r.Messages[n-1].Role == llm.RoleUser {
+		r.Messages[n-1].Content = append(r.Messages[n-1].Content, content...)
+	} else {
+		r.Messages = append(r.Messages, message{llm.RoleUser, content})
+	}
+}
+
+func blocks(text string, images []llm.Image) []block {
+	out := appendText(nil, text)
+	for _, img := range images {
+		out = append(out, block{Type: "image", Source: &source{"base64", img.MediaType, img.Data}})
+	}
+	return out
+}
+
+func appendText(blocks []block, text string) []block {
+	if strings.TrimSpace(text) == "" {
+		return blocks
+	}
+	return append(blocks, block{Type: "text", Text: text})
+}
+
+func assistant(m *llm.Message) []block {
+	var parts []part
+	if m.State != nil && json.Unmarshal(m.State, &parts) != nil {
+		parts = nil
+	}
+	text, calls := m.Text, m.ToolCalls
+	size := 0
+	for _, p := range parts {
+		size += p.Size
+	}
+	out := make([]block, 0, max(len(parts), len(calls)+1))
+	for _, p := range parts {
+		switch {
+		case isThinking(p.Type):
+			out = append(out, block{Type: p.Type, Thinking: p.Thinking, Signature: p.Signature, Data: p.Data})
+		case p.Type == "text":
+			// Text that has changed, as by masking, stays in one piece.
+			if size != len(m.Text) || p.Size < 0 || p.Size > len(text) {
+				p.Size = len(text)
+			}
+			out, text = appendText(out, text[:p.Size]), text[p.Size:]
+		case len(calls) > 0:
+			out, calls = append(out, toolUse(calls[0])), calls[1:]
+		}
+	}
+	out = appendText(out, text)
+	for _, c := range calls {
+		out = append(out, toolUse(c))
+	}
+	// The API refuses a message that ends in thinking.
+	for isThinking(out[len(out)-1].Type) {
+		out = out[:len(out)-1]
+	}
+	return out
+}
+
+func toolUse(c llm.ToolCall) block {
+	return block{Type: "tool_use", ID: c.ID, Name: c.Name, Input: json.RawMessage(c.Arguments)}
+}
+
+func isThinking(kind string) bool { return kind == "thinking" || kind == "redacted_thinking" }
+
+// think turns reasoning_effort into the kind of thinking that the model has.
+func (r *request) think(c *llm.Config) {
+	effort := strings.Replace(c.ReasoningEffort, "minimal", "low", 1)
+	wanted := effort != "" && effort != "none"
+	if !needsBudget(c.Model) {
+		if wanted {
+			r.Thinking.Type, r.Output.Effort = "adaptive", effort
+		}
+		return
+	}
+	budget := min(cmp.Or(map[string]int64{"low": 2048, "medium": 8192}[effort], 16_000), r.MaxTokens/2)
+	if wanted && budget >= minBudget && r.turnThinks() {
+		r.Thinking.Type, r.Thinking.Budget = "enabled", budget
+		return
+	}
+	for i, m := range r.Messages {
+		r.Messages[i].Content = slices.DeleteFunc(m.Content, func(b block) bool { return isThinking(b.Type) })
+	}
+}
+
+// needsBudget reports whether the model predates adaptive thinking, which came with Claude 4.6.
+func needsBudget(model string) bool {
+	return slices.ContainsFunc([]string{"claude-3", "-4-0", "-4-1", "-4-5", "-4-2025"}, func(version string) bool {
+		return strings.Contains(model, version)
+	})
+}
+
+// turnThinks reports whether the assistant's turn is new or began with thinking. Thinking
+// with a budget cannot start in the middle of a run of tool calls.
+func (r *request) turnThinks() bool {
+	for i := len(r.Messages) - 1; i >= 0; i -= 2 {
+		if r.Messages[i].Content[0].Type != "tool_result" {
+			return i == len(r.Messages)-1 || isThinking(r.Messages[i+1].Content[0].Type)
+		}
+	}
+	return false
+}

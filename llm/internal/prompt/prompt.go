@@ -1,0 +1,172 @@
+// Package prompt repairs a request into one that every model API accepts.
+//
+// Each repair depends only on what comes before it, so a conversation that grows
+// keeps its prefix, and with it the provider's cache and signatures.
+package prompt
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ohfw/ohfw/llm"
+)
+
+// Options say what one API accepts.
+type Options struct {
+	ValidID  func(callID string) bool
+	NoImages bool
+}
+
+// Repairer remembers its verdicts on schemas and images. It is safe for concurrent use.
+type Repairer struct {
+	schemas memo[json.RawMessage]
+	images  memo[verdict]
+}
+
+// Repair returns a copy of req in which:
+//   - the conversation starts with the user, does not end with the assistant, and has no
+//     two user or assistant messages in a row;
+//   - no text is blank, unless the message has calls or images;
+//   - each call has a valid unique id, a valid name and a JSON object as its
+//     arguments, and its result follows in the calls' order;
+//   - each image decodes, and has its true media type.
+//
+// Invalid UTF-8 in text is left to encoding/json, which replaces it.
+func (r *Repairer) Repair(req *llm.Request, opts Options) *llm.Request {
+	b := builder{
+		Repairer: r, Options: opts,
+		out: make([]llm.Message, 0, len(req.Messages)+2),
+		ids: make(map[string]bool, len(req.Messages)/2),
+	}
+	var last llm.Message // the assistant message that the messages from start on follow
+	start := 0
+	for i, m := range req.Messages {
+		if m.Role == llm.RoleAssistant && (len(m.ToolCalls) > 0 || !blank(m.Text)) {
+			b.exchange(last, req.Messages[start:i])
+			last, start = m, i+1
+		}
+	}
+	b.exchange(last, req.Messages[start:])
+	return &llm.Request{System: trimBlank(req.System), Messages: b.out, Tools: r.tools(req.Tools)}
+}
+
+type builder struct {
+	*Repairer
+	Options
+	out []llm.Message
+	ids map[string]bool
+}
+
+// exchange appends an assistant message, if any, then its results, then all else that
+// follows it as one user message.
+func (b *builder) exchange(assistant llm.Message, after []llm.Message) {
+	calls := b.calls(assistant.ToolCalls)
+	if assistant.Role != "" {
+		b.out = append(b.out, llm.Message{Role: llm.RoleAssistant, Text: trimBlank(assistant.Text), ToolCalls: calls, State: assistant.State})
+	}
+	b.out = append(b.out, make([]llm.Message, len(calls))...)
+	results := b.out[len(b.out)-len(calls):]
+	var texts []string
+	var images []llm.Image
+	for _, m := range after {
+		text, kept := b.content(m)
+		if m.Role == llm.RoleTool {
+			if i := unanswered(assistant.ToolCalls, results, m.CallID); i >= 0 {
+				results[i] = llm.Message{Role: llm.RoleTool, CallID: calls[i].ID, Text: cmp.Or(text, "(no output)"), Images: kept, IsError: m.IsError}
+				continue
+			}
+			text = "Result of an earlier tool call:\n" + text
+		}
+		if text != "" {
+			texts = append(texts, text)
+		}
+		images = append(images, kept...)
+	}
+	for i, c := range calls {
+		if results[i].Role == "" {
+			results[i] = llm.Message{Role: llm.RoleTool, CallID: c.ID, Text: "No result was recorded for this call.", IsError: true}
+		}
+	}
+	if texts != nil || images != nil {
+		b.out = append(b.out, llm.Message{Role: llm.RoleUser, Text: strings.Join(texts, "\n\n"), Images: images})
+	} else if len(calls) == 0 {
+		b.out = append(b.out, llm.Message{Role: llm.RoleUser, Text: "Continue."})
+	}
+}
+
+// unanswered returns the index of the first call with that id and no result, or -1.
+func unanswered(calls []llm.ToolCall, results []llm.Message, id string) int {
+	for i, c := range calls {
+		if c.ID == id && results[i].Role == "" {
+			return i
+		}
+	}
+	return -1
+}
+
+// calls returns the repaired calls, copying them only if one changes.
+func (b *builder) calls(calls []llm.ToolCall) []llm.ToolCall {
+	out, copied := calls, false
+	for i, c := range calls {
+		fixed := llm.ToolCall{ID: c.ID, Name: Name(c.Name), Arguments: arguments(c.Arguments)}
+		for b.ids[fixed.ID] || !utf8.ValidString(fixed.ID) || !b.ValidID(fixed.ID) {
+			fixed.ID = digest(fixed.ID + strconv.Itoa(len(b.ids)))
+		}
+		b.ids[fixed.ID] = true
+		if fixed != c {
+			if !copied {
+				out, copied = slices.Clone(calls), true
+			}
+			out[i] = fixed
+		}
+	}
+	return out
+}
+
+// arguments returns text if it is a well-formed JSON object, and else the nearest one.
+func arguments(text string) string {
+	if !strings.HasPrefix(strings.TrimSpace(text), "{") || !json.Valid([]byte(text)) {
+		return "{}"
+	}
+	if wellFormed(text) {
+		return text
+	}
+	out, _ := json.Marshal(decodeObject(text))
+	return string(out)
+}
+
+// wellFormed reports whether JSON text is surely free of invalid UTF-8 and lone surrogates.
+func wellFormed(text string) bool {
+	return utf8.ValidString(text) && !strings.Contains(text, `\ud`) && !strings.Contains(text, `\uD`)
+}
+
+// decodeObject keeps numbers exact. It returns nil for anything but a JSON object.
+func decodeObject(text string) (out object) {
+	d := json.NewDecoder(strings.NewReader(text))
+	d.UseNumber()
+	if !json.Valid([]byte(text)) || d.Decode(&out) != nil {
+		return nil
+	}
+	return out
+}
+
+// digest returns nine letters and digits, the strictest form of id that an API asks for.
+func digest(s string) string {
+	sum := sha256.Sum256([]byte(s))
+	return hex.EncodeToString(sum[:5])[:9]
+}
+
+func blank(s string) bool { return strings.TrimSpace(s) == "" }
+
+func trimBlank(s string) string {
+	if blank(s) {
+		return ""
+	}
+	return s
+}

@@ -1,0 +1,280 @@
+package openai
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/openai/openai-go/v3/packages/ssestream"
+
+	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/llm/internal/remote"
+)
+
+type (
+	chunk struct {
+		ID, Model string
+		Choices   []struct {
+			Delta        *delta
+			Message      *delta // from a server that does not stream
+			FinishReason string `json:"finish_reason"`
+		}
+		Usage *usage
+	}
+	delta struct {
+		Content   text
+		Refusal   string
+		ToolCalls []callDelta `json:"tool_calls"`
+
+		ReasoningContent *string `json:"reasoning_content"`
+		Reasoning        string
+		ReasoningDetails []object `json:"reasoning_details"`
+		Extra            any      `json:"extra_content"`
+	}
+	callDelta struct {
+		Index    *int
+		ID       string
+		Function struct {
+			Name      string
+			Arguments json.RawMessage // a string, or from some servers the object itself
+		}
+		Extra any `json:"extra_content"`
+	}
+	usage struct {
+		Prompt     int64 `json:"prompt_tokens"`
+		Completion int64 `json:"completion_tokens"`
+		Total      int64 `json:"total_tokens"`
+		CacheHits  int64 `json:"prompt_cache_hit_tokens"` // DeepSeek
+		Details    struct {
+			Read    int64 `json:"cached_tokens"`
+			Written int64 `json:"cache_write_tokens"`
+		} `json:"prompt_tokens_details"`
+		Cost any // OpenRouter
+	}
+)
+
+// text is a string, or a list of parts as Mistral sends.
+type text string
+
+func (t *text) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	var parts []struct{ Text text }
+	err := json.Unmarshal(data, &parts)
+	for _, p := range parts {
+		*t += p.Text
+	}
+	return err
+}
+
+// reader gathers the chunks of one reply.
+type reader struct {
+	*remote.Attempt
+	reply  llm.Reply
+	chosen bool // a chunk had a choice
+	finish string
+
+	calls   []*call
+	byIndex map[int]*call
+	byID    map[string]*call
+
+	hasContent       bool // reasoning_content was present, even if empty
+	content, thought strings.Builder
+	details          []*detail
+	extra            any
+}
+
+type call struct {
+	id, name  string
+	index     int
+	arguments []byte
+	extra     any
+}
+
+// detail is one of OpenRouter's reasoning_details, whose text comes in pieces.
+type detail struct {
+	fields object
+	text   strings.Builder
+}
+
+func (r *reader) read(events ssestream.Decoder) (*llm.Reply, error) {
+	r.byIndex, r.byID = map[int]*call{}, map[string]*call{}
+	done := false
+	for events.Next() {
+		event := events.Event()
+		if done = bytes.HasPrefix(event.Data, []byte("[DONE]")); done {
+			break
+		}
+		if event.Type == "error" {
+			return nil, remote.Refusal(event.Data)
+		}
+		var c chunk
+		if err := r.Decode(event.Data, &c); err != nil {
+			return nil, err
+		}
+		r.add(&c)
+	}
+	switch {
+	case !r.chosen && events.Err() == nil:
+		return nil, remote.BadReply(`no "choices"`)
+	case r.finish == "" && (!done || !r.callsEnded()):
+		return nil, cmp.Or(events.Err(), remote.ErrCut)
+	case r.finish == "content_filter":
+		return nil, remote.ErrFiltered
+	case r.finish == "error" || r.finish == "abort" || r.finish == "insufficient_system_resource":
+		return nil, remote.Refusal([]byte("the reply stopped with the reason " + r.finish))
+	}
+	r.reply.Truncated = r.finish == "length" || r.finish == "model_length"
+	for _, c := range r.calls {
+		r.reply.ToolCalls = append(r.reply.ToolCalls, llm.ToolCall{ID: c.id, Name: c.name, Arguments: string(c.arguments)})
+	}
+	r.reply.State = r.state()
+	return &r.reply, nil
+}
+
+// callsEnded tells a server that sends no finish reason from a gateway that closes a
+// broken stream with [DONE].
+func (r *reader) callsEnded() bool {
+	return len(r.calls) == 0 || json.Valid(r.calls[len(r.calls)-1].arguments)
+}
+
+func (r *reader) add(c *chunk) {
+	r.reply.ID, r.reply.Model = cmp.Or(r.reply.ID, c.ID), cmp.Or(r.reply.Model, c.Model)
+	if u := c.Usage; u != nil && u.Prompt > 0 {
+		r.reply.Usage = llm.Usage{
+			PromptTokens: u.Prompt,
+			// Gemini counts thinking only in the total.
+			CompletionTokens: max(u.Completion, u.Total-u.Prompt),
+			CacheReadTokens:  max(u.Details.Read, u.CacheHits), CacheWriteTokens: u.Details.Written,
+		}
+		if cost, ok := u.Cost.(float64); ok {
+			r.reply.Usage.Cost = &cost
+		}
+	}
+	if len(c.Choices) == 0 {
+		return
+	}
+	choice := c.Choices[0]
+	r.chosen, r.finish = true, cmp.Or(choice.FinishReason, r.finish)
+	d := cmp.Or(choice.Delta, choice.Message)
+	if d == nil {
+		return
+	}
+	r.addReasoning(d)
+	r.Text(string(d.Content) + d.Refusal)
+	for _, piece := range d.ToolCalls {
+		r.addCall(piece)
+	}
+}
+
+// addCall continues a call or starts one. Servers repeat, omit and reuse both indexes and ids.
+func (r *reader) addCall(d callDelta) {
+	var arguments string
+	if raw := d.Function.Arguments; json.Unmarshal(raw, &arguments) != nil {
+		arguments = string(raw)
+	}
+	name, index := d.Function.Name, -1
+	if d.Index != nil {
+		index = *d.Index
+	}
+	c := r.byIndex[index]
+	if known := r.byID[d.ID]; known != nil && (c == nil || c.id != d.ID) && (name == "" || known.index == index) {
+		c = known
+	} else if c == nil && name == "" && len(r.calls) > 0 && d.ID == "" {
+		c = r.calls[len(r.calls)-1]
+	}
+	if c == nil || name != "" && c.name != "" && c.endsBefore(d.ID, name, arguments) {
+		c = &call{index: index}
+		r.calls = append(r.calls, c)
+		r.Progress(64)
+	}
+	c.id, c.name = cmp.Or(c.id, d.ID), cmp.Or(c.name, name)
+	c.arguments = append(c.arguments, arguments...)
+	if d.Extra != nil {
+		c.extra = d.Extra
+	}
+	r.byIndex[index] = c
+	if c.id != "" {
+		r.byID[c.id] = c
+	}
+	r.Progress(len(arguments))
+}
+
+// endsBefore reports whether a piece that has a name belongs to another call.
+func (c *call) endsBefore(id, name, arguments string) bool {
+	if name != c.name || id != "" && c.id != "" && id != c.id {
+		return true
+	}
+	return (id == "" || strings.HasPrefix(arguments, "{")) && arguments != "" && json.Valid(c.arguments)
+}
+
+func (r *reader) addReasoning(d *delta) {
+	if d.ReasoningContent != nil {
+		r.hasContent = true
+		r.content.WriteString(*d.ReasoningContent)
+		r.Progress(len(*d.ReasoningContent))
+	}
+	r.thought.WriteString(d.Reasoning)
+	r.Progress(len(d.Reasoning))
+	if d.Extra != nil {
+		r.extra = d.Extra
+	}
+	for _, piece := range d.ReasoningDetails {
+		key := textKey(piece)
+		if n := len(r.details); n == 0 || key == "" || key != textKey(r.details[n-1].fields) || position(piece) != position(r.details[n-1].fields) {
+			r.details = append(r.details, &detail{fields: object{}})
+		}
+		last := r.details[len(r.details)-1]
+		for name, value := range piece {
+			s, _ := value.(string)
+			r.Progress(len(s))
+			if name == key {
+				last.text.WriteString(s)
+			} else if value != nil && value != "" {
+				last.fields[name] = value
+			}
+		}
+	}
+}
+
+// textKey names the field of a reasoning detail that is streamed, if it has one.
+func textKey(detail object) string {
+	switch detail["type"] {
+	case "reasoning.text":
+		return "text"
+	case "reasoning.summary":
+		return "summary"
+	}
+	return ""
+}
+
+func position(detail object) float64 {
+	index, _ := detail["index"].(float64)
+	return index
+}
+
+func (r *reader) state() json.RawMessage {
+	s := state{reasoning: reasoning{Extra: r.extra}, Calls: map[int]any{}}
+	for _, d := range r.details {
+		if key := textKey(d.fields); key != "" {
+			d.fields[key] = d.text.String()
+		}
+		s.Details = append(s.Details, d.fields)
+	}
+	if r.hasContent {
+		s.Content = new(r.content.String())
+	} else if s.Details == nil {
+		s.Text = r.thought.String()
+	}
+	for i, c := range r.calls {
+		if c.extra != nil {
+			s.Calls[i] = c.extra
+		}
+	}
+	if data, _ := json.Marshal(s); string(data) != "{}" {
+		return data
+	}
+	return nil
+}

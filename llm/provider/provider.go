@@ -1,0 +1,103 @@
+// Package provider opens a model from its settings.
+package provider
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net/url"
+	"strings"
+
+	"github.com/ohfw/ohfw/internal/suggest"
+	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/llm/anthropic"
+	"github.com/ohfw/ohfw/llm/internal/remote"
+	"github.com/ohfw/ohfw/llm/openai"
+)
+
+// Open returns the model that cfg.Model names as "provider/NAME". It makes no request,
+// and its error is an [*llm.Error] that names the setting to change.
+//
+// The model is an [io.Closer], which releases idle connections.
+func Open(cfg llm.Config) (llm.Model, error) {
+	cfg.BaseURL = strings.TrimSpace(cfg.BaseURL)
+	service, name, err := split(cfg)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Model = name
+	switch service.Name {
+	case "anthropic":
+		return anthropic.New(cfg)
+	case "openai":
+		return openai.New(cfg)
+	}
+	if cfg.BaseURL = cmp.Or(cfg.BaseURL, service.BaseURL); cfg.BaseURL == "" {
+		return nil, remote.Invalid("the provider %q has no address of its own; set [llm] base_url", service.Name)
+	}
+	// LiteLLM's settings give only the host of a server such as Ollama.
+	if base, err := url.Parse(cfg.BaseURL); err == nil && base.Host != "" && strings.Trim(base.Path, "/") == "" {
+		own, _ := url.Parse(service.BaseURL)
+		base.Path = cmp.Or(own.Path, "/v1")
+		cfg.BaseURL = base.String()
+	}
+	return openai.New(cfg)
+}
+
+// split returns the provider and the name by which its server knows the model.
+func split(cfg llm.Config) (remote.Service, string, error) {
+	model := strings.TrimSpace(cfg.Model)
+	if model == "" {
+		return remote.Service{}, "", remote.Invalid(`no model is set; pass --model, or set LLM_MODEL or [llm] model, as "anthropic/NAME", "openai/NAME" or "ollama/NAME"`)
+	}
+	prefix, name, found := strings.Cut(model, "/")
+	custom := strings.TrimSpace(cfg.CustomLLMProvider)
+	switch {
+	case custom != "" && (!found || !strings.EqualFold(prefix, custom)):
+		prefix, name = custom, model
+	case !found:
+		prefix, name = guess(model, cfg.BaseURL), model
+	}
+	prefix = strings.ToLower(prefix)
+	if service, ok := remote.Lookup(prefix); ok && name != "" {
+		return service, name, nil
+	}
+	var known []string
+	for _, s := range remote.Services() {
+		known = append(known, s.Name)
+	}
+	if near := suggest.Closest(prefix, known); near != "" && prefix != "" {
+		return remote.Service{}, "", remote.Invalid(`[llm] model %q is not understood; did you mean "%s/%s"?`, model, near, cmp.Or(name, "NAME"))
+	}
+	return remote.Service{}, "", remote.Invalid(
+		`[llm] model %q names no known provider; for any OpenAI-compatible server write "openai/%s" and set [llm] base_url, or use one of: %s`,
+		model, model, strings.Join(known, ", "))
+}
+
+// guess returns the provider of a name that has no prefix, or "".
+func guess(model, baseURL string) string {
+	family, _, _ := strings.Cut(model, "-")
+	switch {
+	case family == "claude":
+		return "anthropic"
+	case baseURL != "", family == "gpt" && !strings.HasPrefix(model, "gpt-oss"), family == "o1", family == "o3", family == "o4":
+		return "openai"
+	}
+	return ""
+}
+
+// Check tests the endpoint, the credential and the model's name with one request for at
+// most 16 tokens. It does not retry, and waits out at most 30 seconds of silence.
+func Check(ctx context.Context, cfg llm.Config) error {
+	cfg.NumRetries, cfg.MaxOutputTokens = new(0), 16
+	cfg.Timeout = min(cmp.Or(cfg.Timeout, 30), 30)
+	model, err := Open(cfg)
+	if err != nil {
+		return err
+	}
+	if closer, ok := model.(io.Closer); ok {
+		defer func() { _ = closer.Close() }()
+	}
+	_, err = model.Generate(ctx, &llm.Request{Messages: []llm.Message{{Role: llm.RoleUser, Text: "Say OK."}}})
+	return err
+}
