@@ -104,9 +104,6 @@ func (c *cursor) poke() {
 func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto int64, idle bool, err error) {
 	clear(c.spare)
 	s.mu.Lock()
-	if c.behind && len(c.queue) == 0 && c.next >= s.next {
-		c.behind = false
-	}
 	if upto = s.next; len(c.queue) > 0 || !c.behind {
 		if c.behind {
 			upto = c.next
@@ -138,7 +135,7 @@ func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto 
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.next, c.spare = next, batch
+	c.next, c.spare, c.behind = next, batch, next < s.next
 	return batch, next, false, nil
 }
 
