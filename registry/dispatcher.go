@@ -246,6 +246,32 @@ func (d *Dispatcher) Held() []core.Event {
 	return questions
 }
 
+// Wait returns once every open action is answered or waits for the user.
+func (d *Dispatcher) Wait(ctx context.Context) error {
+	for {
+		seen := d.stream.Len()
+		if err := errors.Join(d.intake.CatchUp(ctx), context.Cause(d.ctx)); err != nil {
+			return err
+		}
+		open := d.stream.Unanswered()
+		d.mu.Lock()
+		parked := d.parked()
+		busy := slices.IndexFunc(open, func(id int64) bool { return !parked[d.jobs[id]] })
+		d.mu.Unlock()
+		if busy < 0 {
+			return nil
+		}
+		for e, err := range d.stream.Follow(ctx, stream.Filter{From: seen}) {
+			if err != nil {
+				return err
+			}
+			if e.Answers(open[busy]) || e.Observation == core.KindGuardVerdict {
+				break
+			}
+		}
+	}
+}
+
 // ErrNotHeld is wrapped by the error for a decision on an action that awaits none.
 var ErrNotHeld = errors.New("it does not await approval")
 
