@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"context"
+	"runtime"
 	"unsafe"
 
 	"github.com/ohfw/ohfw/internal/wire"
@@ -47,7 +48,13 @@ func frameOf(b []byte, m wire.Message) []byte {
 	return wire.Append(b, m)
 }
 
+// largeFrame is the size from which a frame's copies strain the memory limit.
+const largeFrame = 4 << 20
+
 func receive(size uint32) wire.Message {
+	if size >= largeFrame {
+		runtime.GC() // The collector knows nothing of the limit, and memory never shrinks.
+	}
 	frame := make([]byte, size)
 	hostRead(&frame[0])
 	m, err := wire.Parse(frame)
