@@ -15,6 +15,7 @@ type RunArgs struct {
 	Blocking bool    `json:"blocking,omitempty"`  // keep waiting while the command is silent
 	IsStatic bool    `json:"is_static,omitempty"` // run in a fresh shell that ends with the action
 	Cwd      string  `json:"cwd,omitempty"`       // the folder in which the command starts
+	Reset    bool    `json:"reset,omitempty"`     // first replace the shell, ending all that runs in it
 	Hidden   bool    `json:"hidden,omitempty"`
 	Thought  string  `json:"thought,omitempty"`
 }

@@ -121,6 +121,9 @@ func (w *Writer) add(text string) {
 	}
 }
 
+// Cut reports whether the text so far is over the limit.
+func (w *Writer) Cut() bool { return w.spill != nil }
+
 // Take returns the text so far and starts anew. The text is taken to go on, so
 // the start of a secret or of a character waits for the next Take.
 func (w *Writer) Take() string {

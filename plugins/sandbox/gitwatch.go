@@ -60,6 +60,21 @@ func (w *GitWatch) Report() string {
 	return GitWarning(slices.Compact(changed)...)
 }
 
+// ControlsGit reports whether writing a path, which starts at the workspace, could
+// make git run a program later: it leads into any .git, or to the hooks or
+// included config of the workspace's repository.
+func ControlsGit(workspace, path string) bool {
+	workspace = resolve(workspace)
+	path = resolve(under(workspace, path))
+	name := strings.TrimPrefix(path, workspace)
+	if slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(name)), "/"), ".git") {
+		return true
+	}
+	dir := resolve(gitDir(workspace))
+	controlling := slices.Concat(gitValues(dir, "hooksPath", workspace), gitValues(dir, "path", dir), []string{filepath.Join(dir, "hooks")})
+	return slices.ContainsFunc(controlling, func(other string) bool { return within(resolve(other), path) })
+}
+
 // GitWarning returns the warning about changed hooks or config, or "" for no paths.
 func GitWarning(paths ...string) string {
 	if len(paths) == 0 {

@@ -49,16 +49,33 @@ func within(dir, path string) bool {
 	return ok && dir != "" && (rest == "" || os.IsPathSeparator(rest[0]) || os.IsPathSeparator(dir[len(dir)-1]))
 }
 
-// resolve returns the absolute path without links, as far as it exists.
+// Locate returns where path, which starts at the real folder dir, leads once
+// links are followed, relative to dir. It reports false if that is outside dir.
+// Links can change afterwards, so open the result through an [os.Root].
+func Locate(dir, path string) (name string, ok bool) {
+	name, err := filepath.Rel(dir, resolve(under(dir, path)))
+	return name, err == nil && filepath.IsLocal(name)
+}
+
+// resolve returns the absolute path without links, even if its end does not exist.
 func resolve(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		path = abs
+	links := 40
+	return follow(under(".", path), &links)
+}
+
+func follow(path string, links *int) string {
+	parent := filepath.Dir(path)
+	if parent == path {
+		return path
 	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(resolve(parent), filepath.Base(path))
+	parent = follow(parent, links)
+	path = filepath.Join(parent, filepath.Base(path))
+	if target, err := os.Readlink(path); err == nil && *links > 0 {
+		*links--
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			return resolved
+		}
+		return follow(under(parent, target), links)
 	}
 	return path
 }

@@ -112,10 +112,15 @@ func (s *Sandbox) repositoryGrants(workspace string) []grant {
 		return grants
 	}
 	grants = append(grants, grant{repo.top, list})
+	dirs := pathsIn(readSmall(filepath.Join(repo.top, ".gitmodules")), "path", repo.top) // git opens each one's .git
 	for dir := filepath.Dir(workspace); within(repo.top, dir); dir = filepath.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	for _, dir := range dirs {
 		for _, name := range projectFiles {
-			if info, err := os.Lstat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() {
-				grants = append(grants, grant{filepath.Join(dir, name), read})
+			path := filepath.Join(resolve(dir), name)
+			if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && within(repo.top, path) {
+				grants = append(grants, grant{path, read})
 			}
 		}
 	}

@@ -49,7 +49,7 @@ var (
 	// toolchains are the parts of the home folder that hold programs and no credentials.
 	toolchains = strings.Fields(`.cargo/bin .cargo/env .rustup .pyenv .nvm .fnm .volta .bun/bin .deno/bin .asdf .tool-versions .rbenv .rvm
 		.sdkman .ghcup .opam .local/share/mise .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/pipx .local/share/fnm
-		.cache/ms-playwright sdk`)
+		.cache/ms-playwright`)
 	// installations are told by one of these beside their bin folder.
 	installationSigns = strings.Fields(`pyvenv.cfg conda-meta pkg/tool lib/node_modules lib/jvm.cfg lib/rustlib`)
 	// pathVariables name further toolchains and certificates.

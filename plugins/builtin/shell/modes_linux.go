@@ -1,0 +1,5 @@
+package shell
+
+import "golang.org/x/sys/unix"
+
+const getModes, setModesAndFlush = unix.TCGETS, unix.TCSETSF

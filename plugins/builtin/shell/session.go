@@ -1,0 +1,237 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/sdk"
+)
+
+// session is a session's shell, through any number of bash processes.
+type session struct {
+	*plugin
+	id     string
+	static bool // it serves one action
+	ended  context.Context
+	cancel context.CancelFunc
+
+	turn      chan struct{} // held by the action that uses the fields below
+	bash      *bash
+	workspace string
+	dir       string // where the last command ended
+	saved     string // dir, as the host's store has it
+	remark    string // to say before the next output
+}
+
+func (p *plugin) newSession(id string) *session {
+	s := &session{plugin: p, id: id, turn: make(chan struct{}, 1)}
+	s.ended, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *session) end() {
+	s.cancel()
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	s.drop()
+}
+
+// drop ends the current bash, if there is one.
+func (s *session) drop() {
+	if s.bash != nil {
+		s.bash.close()
+		s.bash = nil
+	}
+}
+
+const (
+	lostState = "Its variables, functions and background jobs are gone"
+	choices   = "Send an empty command to wait for more, answer or stop it (C-c) with is_input, or set reset to replace the shell."
+)
+
+var errEnded = core.Errorf(core.ErrCancelled, "the session ended, and its shell with it")
+
+func (s *session) run(ctx context.Context, call *sdk.Call, workspace string, args core.RunArgs) (string, core.RunMetadata, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+	}
+	if err := cmp.Or(ctx.Err(), s.ended.Err()); err != nil {
+		return "", core.RunMetadata{}, err
+	}
+	if s.workspace != workspace {
+		s.drop()
+		s.workspace = workspace
+		s.restore(call)
+	}
+	if args.Reset {
+		s.drop()
+		s.remark = "[The shell was replaced. " + lostState + ".]"
+		args.Command = cmp.Or(args.Command, ":")
+	}
+	if err := s.begin(ctx, args); err != nil {
+		return "", core.RunMetadata{}, err
+	}
+	why, err := s.await(ctx, call, args)
+	if err != nil {
+		return "", core.RunMetadata{}, err
+	}
+	content := s.bash.terminal.take(why == "" || s.static, call.Progress)
+	metadata := core.RunMetadata{ExitCode: core.StillRunning, Prefix: s.remark}
+	s.remark = ""
+	switch {
+	case why == "":
+		metadata.ExitCode = s.settle()
+		if s.bash == nil && !s.static {
+			metadata.Suffix = "[The shell exited. " + lostState + "; the next command gets a new shell in the same folder.]"
+		}
+	case s.static:
+		metadata.Suffix = "[The command was stopped " + why + ".]"
+	default:
+		metadata.Suffix = "[The command is still running " + why + ". " + choices + "]"
+	}
+	metadata.WorkingDir = s.dir
+	s.save(call)
+	return content, metadata, nil
+}
+
+// begin starts the command, or hands the input to the one that is running.
+func (s *session) begin(ctx context.Context, args core.RunArgs) error {
+	busy := s.bash != nil && s.bash.busy
+	blank := strings.TrimSpace(args.Command) == ""
+	switch {
+	case busy && (bool(args.IsInput) || blank):
+		if s.bash.finished() && !blank {
+			s.remark = lines(s.remark, "[The command had already ended, so the input was not sent.]")
+		} else if args.IsInput && args.Command != "" {
+			return s.bash.input(args.Command)
+		}
+		return nil
+	case bool(args.IsInput) && !blank:
+		return core.Errorf(core.ErrInvalidArguments, "no command is running, so there is nothing to send input to; to run this as a command, leave out is_input")
+	case busy && !s.bash.finished():
+		return core.Errorf(core.ErrInvalidArguments, "this command was not run, because the previous one is still running. %s", choices)
+	case busy:
+		s.remark = lines(s.remark, fmt.Sprintf("[The previous command ended with exit code %d. Any output that it left comes first.]", s.bash.last.code))
+		s.bash.busy, s.dir = false, cmp.Or(s.bash.last.dir, s.dir)
+	case blank:
+		s.remark = lines(s.remark, "[No command is running.]")
+	}
+	if s.bash != nil && s.bash.finished() && s.bash.gone {
+		s.remark = lines(lines(s.remark, s.bash.terminal.take(true, nil)), "[The shell had exited. "+lostState+".]")
+		s.drop()
+	}
+	if s.bash == nil {
+		if info, err := os.Stat(s.dir); err != nil || !info.IsDir() {
+			s.remark = lines(s.remark, "[The folder "+s.dir+" is gone, so the shell starts in the workspace.]")
+			s.dir = s.workspace
+		}
+		var err error
+		if s.bash, err = s.start(ctx); err != nil {
+			return err
+		}
+	}
+	source := args.Command
+	if dir := args.Cwd; dir != "" {
+		if !filepath.IsAbs(dir) {
+			dir = filepath.Join(s.workspace, dir)
+		}
+		source = `\builtin cd '` + strings.ReplaceAll(dir, `'`, `'\''`) + "' || return\n" + source
+	}
+	return s.bash.submit(source)
+}
+
+// progressEvery bounds how often output is passed on while a command runs.
+const progressEvery = 40 * time.Millisecond
+
+// await waits for the command to end. If it has not, why says how long was waited.
+func (s *session) await(ctx context.Context, call *sdk.Call, args core.RunArgs) (why string, err error) {
+	b := s.bash
+	asked := cmp.Or(call.Timeout, time.Duration(min(args.Timeout, 1e9)*float64(time.Second)))
+	limit := cmp.Or(asked, s.config.Timeout)
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) > time.Minute {
+		limit = min(limit, time.Until(deadline).Truncate(time.Second)-time.Second) // answer before the host gives up
+	}
+	silence := s.config.Silence
+	if asked > 0 || args.Blocking || s.static {
+		silence = 2 * limit
+	} else if args.IsInput && args.Command != "" {
+		silence = min(silence, 2*time.Second)
+	}
+	overall, quiet := time.NewTimer(limit), time.NewTimer(silence)
+	defer overall.Stop()
+	defer quiet.Stop()
+	var progress <-chan time.Time
+	for b.running() {
+		select {
+		case r, ok := <-b.reports:
+			b.note(r, ok)
+		case <-b.terminal.activity:
+			if quiet.Reset(silence); progress == nil {
+				progress = time.After(progressEvery)
+			}
+		case <-progress:
+			progress = nil
+			b.terminal.show(call.Progress)
+		case <-quiet.C:
+			return fmt.Sprintf("after %v without output", silence), nil
+		case <-overall.C:
+			return fmt.Sprintf("after %v", limit), nil
+		case <-ctx.Done():
+			s.abort()
+			return "", context.Cause(ctx)
+		case <-s.ended.Done():
+			return "", errEnded
+		}
+	}
+	return "", nil
+}
+
+// settle records that the command has ended, and returns its exit code.
+func (s *session) settle() int {
+	last := s.bash.last
+	s.bash.busy, s.dir = false, cmp.Or(last.dir, s.dir)
+	if s.bash.gone {
+		s.drop()
+	}
+	return last.code
+}
+
+// abort stops the command of an action that has been cancelled.
+func (s *session) abort() {
+	s.bash.stop()
+	s.bash.terminal.take(false, nil)
+	if s.settle(); s.bash == nil {
+		s.remark = lines(s.remark, "[The shell was replaced to stop a cancelled command. "+lostState+".]")
+	}
+}
+
+// dirKey is where the host's store keeps the folder for a resumed session.
+const dirKey = "folder"
+
+func (s *session) restore(call *sdk.Call) {
+	s.dir, s.saved = s.workspace, ""
+	if s.static {
+		return
+	}
+	if value, found, _ := call.KV().Get(dirKey); found {
+		if dir, ok := strings.CutPrefix(string(value), s.workspace+"\x00"); ok {
+			s.dir, s.saved = dir, dir
+		}
+		s.remark = "[The session was resumed, which ended its earlier shell. " + lostState + ".]"
+	}
+}
+
+func (s *session) save(call *sdk.Call) {
+	if s.saved != s.dir && !s.static {
+		s.saved = s.dir
+		_ = call.KV().Put(dirKey, []byte(s.workspace+"\x00"+s.dir)) // without it, a resume starts in the workspace
+	}
+}

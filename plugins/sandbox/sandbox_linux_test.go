@@ -1,0 +1,346 @@
+package sandbox
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/testenv"
+)
+
+// TestMain lets the test binary play a host, and a client of the tests' sockets.
+func TestMain(m *testing.M) {
+	switch role := strings.Fields(os.Getenv("OHFW_TEST_ROLE")); {
+	case len(role) == 0:
+		os.Exit(m.Run())
+	case role[0] == "host":
+		cmd := exec.Command("bash", "-c", family)
+		cmd.Stdout = os.Stdout
+		p, err := New(Config{Disabled: role[1] == "true"}).Start(cmd, Options{Session: "s", Workspace: "."})
+		if err == nil {
+			err = p.Wait()
+		}
+		fmt.Println(err)
+	default:
+		conn, err := net.Dial(role[0], role[1])
+		if err == nil {
+			_, err = conn.Write([]byte("x"))
+		}
+		fmt.Print(err == nil)
+	}
+}
+
+func newBox(t *testing.T, config Config) *Sandbox {
+	t.Helper()
+	s := New(config)
+	if !s.Available() {
+		testenv.Missing(t, "the kernel has no Landlock")
+	}
+	t.Cleanup(func() { must(t, s.Close()) })
+	return s
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func put(t *testing.T, dir string, files map[string]string) string {
+	t.Helper()
+	for name, text := range files {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755))
+	}
+	return dir
+}
+
+func run(s *Sandbox, o Options, cmd *exec.Cmd) (string, error) {
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	p, err := s.Start(cmd, o)
+	if err == nil {
+		err = p.Wait()
+	}
+	return out.String(), err
+}
+
+func works(t *testing.T, s *Sandbox, o Options, script string) string {
+	t.Helper()
+	out, err := run(s, o, exec.Command("sh", "-ec", script))
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return out
+}
+
+func refused(t *testing.T, s *Sandbox, o Options, scripts ...string) {
+	t.Helper()
+	for _, script := range scripts {
+		out, err := run(s, o, exec.Command("sh", "-ec", "LC_ALL=C; export LC_ALL; "+script))
+		if err == nil || !strings.Contains(out, "Permission denied") && !strings.Contains(out, "not permitted") {
+			t.Errorf("%s was not refused: %v\n%.100s", script, err, out)
+		}
+	}
+}
+
+func TestFiles(t *testing.T) {
+	home := put(t, t.TempDir(), map[string]string{
+		".ssh/id": "canary", ".aws/credentials": "canary", ".npmrc": "registry = http://mirror.test/\n_authToken=canary\n", "notes": "canary",
+		".git-credentials": "canary", ".cargo/credentials.toml": "canary", ".cargo/bin/tool": "#!/bin/sh\necho tool", ".cache/real": "",
+	})
+	t.Setenv("HOME", home)
+	t.Setenv("NPM_CONFIG_REGISTRY", "")
+	t.Setenv("PATH", os.Getenv("PATH")+":"+home+":"+home+"/.cargo/bin")
+	shared := put(t, t.TempDir(), map[string]string{"read/f": "", "write/f": "", "read/ohfw/config.toml": "canary"})
+	ohfw := shared + "/read/ohfw"
+	s := newBox(t, Config{
+		Read: []string{shared + "/read", "/no/such/folder"}, Write: []string{shared + "/write"},
+		Protected: []string{ohfw}, CacheDir: ohfw + "/cache", SpillDir: ohfw + "/spill",
+	})
+	o := Options{Session: "one", Workspace: t.TempDir()}
+	out := works(t, s, o, `mkdir -p a/b; echo x > a/f; mv a/f a/b; mv a/b "$TMPDIR"; mkdir ~/.cache; echo x > ~/.cache/poison; ls /etc >/dev/null
+		cat `+shared+`/read/f; echo x > `+shared+`/write/f; tool; ~/.cargo/bin/tool; echo $NPM_CONFIG_REGISTRY`)
+	if out != "tool\ntool\nhttp://mirror.test/\n" {
+		t.Errorf("got %q", out)
+	}
+	for _, name := range []string{".ssh/id", ".aws/credentials", ".npmrc", "notes", ".git-credentials", ".cargo/credentials.toml"} {
+		refused(t, s, o, "cat "+home+"/"+name)
+	}
+	refused(t, s, o, "cat "+ohfw+"/config.toml", "ls "+ohfw, "ls "+home, "echo > "+shared+"/read/f", "touch "+shared+"/new",
+		"touch "+home+"/.cache/new", "touch ~/.cargo/bin/new", "ln -s "+home+"/notes link; cat link")
+
+	places := strings.Fields(works(t, s, o, `echo $HOME $TMPDIR`))
+	spill := put(t, s.Output("one").SpillDir, map[string]string{"f": ""})
+	works(t, s, o, "test -e ~/.cache/poison; test -e $TMPDIR/b/f; cat "+spill+"/f")
+	other := Options{Session: "two", Workspace: t.TempDir()}
+	works(t, s, other, "test ! -e ~/.cache/poison")
+	refused(t, s, other, "ls "+places[0], "ls "+places[1], "ls "+o.Workspace, "cat "+spill+"/f")
+	if s.EndSession("one"); exists(places[1]) {
+		t.Error("the temporary folder outlived its session")
+	}
+	works(t, newBox(t, Config{Read: []string{"~/.npmrc"}}), o, "grep -q canary "+home+"/.npmrc")
+}
+
+func TestBareAndUnconfined(t *testing.T) {
+	t.Parallel()
+	outside := put(t, t.TempDir(), map[string]string{"f": ""})
+	s := newBox(t, Config{Read: []string{outside}, Env: map[string]string{"FIXED": "1"}})
+	w := put(t, t.TempDir(), map[string]string{"in/f": "", "out/f": "", "private": ""})
+	o := Options{Bare: true, Workspace: w, Read: []string{"in"}, Write: []string{"out"}}
+	temp := strings.TrimSpace(works(t, s, o, `test -z "$FIXED"; touch ~/f here; cat `+w+`/in/f > `+w+`/out/new; pwd`))
+	if exists(temp) {
+		t.Error("the temporary folder outlived its process")
+	}
+	refused(t, s, o, "cat "+w+"/private", "touch "+w+"/in/new", "cat "+outside+"/f")
+	works(t, s, Options{Bare: true, Unconfined: true}, "cat "+w+"/private")
+
+	must(t, os.Symlink(outside, w+"/link"))
+	if _, err := run(s, Options{Bare: true, Workspace: w, Read: []string{"link"}}, exec.Command("true")); !errors.Is(err, core.ErrDenied) {
+		t.Errorf("a granted link out of the workspace: %v", err)
+	}
+	for _, program := range []string{"no-such-program", w + "/missing"} {
+		if _, err := s.Start(exec.Command(program), o); err == nil || !strings.Contains(err.Error(), program) {
+			t.Errorf("%s: %v", program, err)
+		}
+	}
+}
+
+func TestEnvironment(t *testing.T) {
+	for name, value := range map[string]string{
+		"LLM_API_KEY": "canary", "SSH_AUTH_SOCK": "canary", "HTTPS_PROXY": "http://me:canary@proxy.test", "MY_ONE": "1", "LC_TIME": "C",
+	} {
+		t.Setenv(name, value)
+	}
+	s := newBox(t, Config{PassEnv: []string{"MY_*"}, Env: map[string]string{"FIXED": "2"}, SecretEnv: map[string]string{"TOKEN": "canary-0123456789"}})
+	o := Options{Workspace: t.TempDir()}
+	if strings.Contains(works(t, s, o, "env"), "canary") {
+		t.Error("a variable that is not allowed came through")
+	}
+	o.Secrets = true
+	if got := works(t, s, o, "echo $MY_ONE $FIXED $LC_TIME $TOKEN"); got != "1 2 C canary-0123456789\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestHostIsOutOfReachAndUnconfined(t *testing.T) {
+	t.Parallel()
+	s, o := newBox(t, Config{}), Options{Workspace: t.TempDir()}
+	host := strconv.Itoa(os.Getpid())
+	var starts sync.WaitGroup
+	for range 8 {
+		starts.Go(func() {
+			refused(t, s, o, "for f in /proc/"+host+"/task/*/environ; do head -c1 $f >/dev/null && exit 0; done; head -c1 /proc/"+host+"/environ")
+		})
+	}
+	starts.Wait()
+	if s.abi >= 6 {
+		refused(t, s, o, "kill -0 "+host)
+	}
+	dir := t.TempDir()
+	for i := range 32 {
+		starts.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			if err := os.WriteFile(filepath.Join(dir, strconv.Itoa(i)), nil, 0o600); err != nil {
+				t.Errorf("a thread of the host is confined: %v", err)
+			}
+		})
+	}
+	starts.Wait()
+}
+
+func TestSockets(t *testing.T) {
+	t.Parallel()
+	open, cut := newBox(t, Config{}), newBox(t, Config{NoNetwork: true})
+	w, outside := t.TempDir(), t.TempDir()
+	listen := func(network, address string) string {
+		l, err := net.Listen(network, address)
+		must(t, err)
+		t.Cleanup(func() { _ = l.Close() })
+		return network + " " + l.Addr().String()
+	}
+	packets, err := net.ListenPacket("udp", "127.0.0.1:0")
+	must(t, err)
+	defer packets.Close()
+	tcp, udp := listen("tcp", "127.0.0.1:0"), "udp "+packets.LocalAddr().String()
+	self, err := os.Executable()
+	must(t, err)
+	for _, c := range []struct {
+		box     *Sandbox
+		options Options
+		target  string
+		want    bool
+	}{
+		{open, Options{}, tcp, true},
+		{open, Options{Bare: true, Network: true}, tcp, true},
+		{open, Options{Bare: true}, tcp, false},
+		{cut, Options{}, tcp, false},
+		{cut, Options{}, udp, false},
+		{cut, Options{}, listen("unix", w+"/s"), true},
+		{open, Options{}, listen("unix", outside+"/agent"), open.abi < 9},
+		{open, Options{}, listen("unix", "@"+outside), open.abi < 6},
+	} {
+		cmd := exec.Command(self)
+		cmd.Env, c.options.Workspace = []string{"OHFW_TEST_ROLE=" + c.target, "GORACE=atexit_sleep_ms=0"}, w
+		if out, err := run(c.box, c.options, cmd); err != nil || !strings.HasPrefix(out, strconv.FormatBool(c.want)) {
+			t.Errorf("%s with %+v: %q, %v", c.target, c.options, out, err)
+		}
+	}
+}
+
+// family prints its temporary folder and the ids of itself, a job, and a daemon that has left everything behind.
+const family = `sleep 600 & job=$!
+daemon=$(setsid env -i /bin/sh -c 'sleep 600 >/dev/null 2>&1 & echo $!')
+echo $TMPDIR $$ $job $daemon; wait`
+
+func TestNothingSurvives(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "setsid")
+	check := func(t *testing.T, cmd *exec.Cmd, start func() error, end func()) {
+		stdout, err := cmd.StdoutPipe()
+		must(t, err)
+		must(t, start())
+		line, _ := bufio.NewReader(stdout).ReadString('\n')
+		fields := strings.Fields(line)
+		left := func() (n int) {
+			for _, pid := range fields[1:] {
+				if command, _ := os.ReadFile("/proc/" + pid + "/stat"); len(command) > 0 && !strings.Contains(string(command), ") Z ") {
+					n++
+				}
+			}
+			return n
+		}
+		if len(fields) != 4 || left() != 3 {
+			t.Errorf("the family is %q", line)
+		}
+		end()
+		for begun := time.Now(); left() > 0 || exists(fields[0]); time.Sleep(5 * time.Millisecond) {
+			if time.Since(begun) > time.Minute {
+				t.Fatalf("%d processes of %q are left, or their folder is", left(), line)
+			}
+		}
+	}
+	for _, disabled := range []bool{false, true} {
+		t.Run(fmt.Sprint("the host is killed, disabled=", disabled), func(t *testing.T) {
+			self, err := os.Executable()
+			must(t, err)
+			host := exec.Command(self)
+			host.Dir, host.Env = t.TempDir(), append(os.Environ(), fmt.Sprint("OHFW_TEST_ROLE=host ", disabled))
+			check(t, host, host.Start, func() { _, _ = host.Process.Kill(), host.Wait() })
+		})
+	}
+	t.Run("the session ends", func(t *testing.T) {
+		s, w := newBox(t, Config{}), t.TempDir()
+		bystander := exec.Command("sh", "-c", "read _")
+		stdin, _ := bystander.StdinPipe()
+		other, err := s.Start(bystander, Options{Session: "other", Workspace: w})
+		must(t, err)
+		cmd := exec.Command("bash", "-c", family)
+		var p *Process
+		check(t, cmd, func() (err error) { p, err = s.Start(cmd, Options{Session: "s", Workspace: w}); return err },
+			func() { s.EndSession("s"); _ = p.Wait() })
+		_, _ = fmt.Fprintln(stdin)
+		must(t, other.Wait())
+
+		refused(t, s, Options{Workspace: w}, "bash -c 'ulimit -x 5'")
+		must(t, s.Close())
+		if _, err := s.Start(exec.Command("true"), Options{Workspace: w}); err == nil {
+			t.Error("a closed sandbox started a process")
+		}
+	})
+}
+
+func TestCheck(t *testing.T) {
+	base := put(t, t.TempDir(), map[string]string{"users/me/project/f": "", "data/ohfw/plugins/f": "", "data/ohfw2/f": "", "work/f": ""})
+	t.Setenv("HOME", base+"/users/me")
+	must(t, os.Symlink(base+"/data", base+"/alias"))
+	config := Config{Protected: []string{base + "/alias/ohfw", base + "/work/not/yet"}}
+	for dir, want := range map[string]string{
+		"users/me/project": "", "data/ohfw2": "", "users/me": "home folder", "users": "home folder", "alias": "contains", "data/ohfw": "contains",
+		"data/ohfw/plugins": "inside", "work": "contains", "missing": "does not exist", "work/f": "does not exist",
+	} {
+		_, err := New(config).Check(filepath.Join(base, dir))
+		if (err == nil) != (want == "") || err != nil && (!errors.Is(err, core.ErrDenied) || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%s: %v, want %q", dir, err, want)
+		}
+	}
+	config.Disabled = true
+	_, err := New(config).Check(base)
+	must(t, err)
+}
+
+func TestWithoutLandlock(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		disabled bool
+		abi      int
+		decision core.Decision
+		summary  string
+	}{{false, 0, core.Ask, "no sandbox is available"}, {true, 0, core.Allow, "disabled"}, {false, 5, core.Allow, "ABI 5"}} {
+		s := New(Config{Disabled: c.disabled})
+		s.abi = c.abi
+		verdict, _ := s.Guard().Func(t.Context(), nil)
+		r := s.Describe(Options{})
+		if verdict.Decision != c.decision || !strings.Contains(r.Summary, c.summary) || !strings.Contains(fmt.Sprint(r.NotEnforced), "Docker") ||
+			strings.Contains(fmt.Sprint(r.Enforced), "writes only") != (c.abi > 0) {
+			t.Errorf("%+v gave %+v and %+v", c, verdict, r)
+		}
+		if c.abi == 0 {
+			works(t, s, Options{Workspace: t.TempDir()}, "touch "+t.TempDir()+"/f")
+		}
+		must(t, s.Close())
+	}
+}
