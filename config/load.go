@@ -229,7 +229,7 @@ func decode(t table, v any) {
 func (l *loader) locate(e *Error) *Error {
 	for k := e.key; e.Source == "" && len(k) > 0; k = k[:len(k)-1] {
 		if o, ok := l.origins[k.String()]; ok {
-			o.place(e)
+			return o.place(e)
 		}
 	}
 	return e

@@ -203,7 +203,7 @@ func TestFaults(t *testing.T) {
 		"[sandbox]\nread = ['~other']":                          "config.toml:2: sandbox.read.0 is not a usable path",
 		"[sandbox]\nenv = ['TOKEN=hush']":                       "config.toml:2: sandbox.env.0 must be a variable's name",
 		"[sandbox]\nsecrets = ['hush-hush-hush']":               "config.toml:2: sandbox.secrets.0 must be the name of an entry",
-		"[sandbox]\nnetwrok = false":                            "config.toml:2: unknown key sandbox.netwrok; did you mean sandbox.network?",
+		"[sandbox]\nnetwk = false":                              "config.toml:2: unknown key sandbox.netwk; did you mean sandbox.network?",
 		"[security]\nz = 1\na = 1":                              "config.toml:2: unknown key security.z\nconfig.toml:3: unknown key security.a\n",
 		"[securty]\nconfirmation_mode = true":                   "config.toml:1: unknown key securty; did you mean security?",
 		"confirmation_mode = true":                              "config.toml:1: unknown key confirmation_mode; did you mean security.confirmation_mode?",
@@ -220,7 +220,7 @@ func TestFaults(t *testing.T) {
 		h.refused(file, want)
 	}
 	h.refused("", "OHFW_CORE_SYNC: core.sync must be true or false", "OHFW_CORE_SYNC=hush")
-	h.refused("", "OHFW_SANDBOX_NETWROK: unknown key", "OHFW_SANDBOX_NETWROK=0")
+	h.refused("", "OHFW_SANDBOX_NETWK: unknown key", "OHFW_SANDBOX_NETWK=0")
 	h.refused("", "OHFW_SECRETS_A: secrets.A is under 12", "OHFW_SECRETS_A=hush")
 	if _, _, err := h.load(strings.Repeat("#", maxFileSize+1)); err == nil || !strings.Contains(err.Error(), "4 MiB") {
 		t.Errorf("a huge file gave %v", err)

@@ -14,12 +14,15 @@ import (
 func (l *loader) pickModels(s *Settings, file, above table) *Error {
 	base, _ := file["llm"].(table)
 	top, _ := above["llm"].(table)
+	if path := existing(s.Home, "auth.json"); path != "" && base["api_key"] == nil {
+		base = merge(table{"auth_file": path}, base)
+	}
 	if name := s.Condenser.LLMConfig; name != "" {
 		picked, fault := l.inherit("condenser", name, override(base, top))
 		if fault != nil {
 			return fault
 		}
-		s.Condenser.LLM = new(l.model(picked, s.Home))
+		s.Condenser.LLM = new(l.model(picked))
 	}
 	if name := s.Agent.LLMConfig; name != "" {
 		var fault *Error
@@ -27,7 +30,7 @@ func (l *loader) pickModels(s *Settings, file, above table) *Error {
 			return fault
 		}
 	}
-	s.LLM = l.model(override(base, top), s.Home)
+	s.LLM = l.model(override(base, top))
 	return nil
 }
 
@@ -69,12 +72,9 @@ func provider(t table) string {
 	return strings.ToLower(name)
 }
 
-func (l *loader) model(t table, home string) llm.Config {
+func (l *loader) model(t table) llm.Config {
 	var c llm.Config
 	decode(t, &c)
-	if c.APIKey == "" && c.AuthFile == "" {
-		c.AuthFile = existing(home, "auth.json")
-	}
 	env := l.env
 	c.Getenv = func(name string) string { return env[name] }
 	return c

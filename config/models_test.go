@@ -47,6 +47,7 @@ func TestAuthFile(t *testing.T) {
 	equal(t, "absent", h.clean("").LLM.AuthFile, "")
 	h.write("auth.json", "{}")
 	equal(t, "present", h.clean("").LLM.AuthFile, h.path("auth.json"))
+	equal(t, "at another provider", h.clean("llm.model = 'openai/a'", "LLM_MODEL=anthropic/b").LLM.AuthFile, "")
 	equal(t, "under a key", h.clean("llm.auth_file = 'a'", "LLM_API_KEY=k").LLM.AuthFile, "")
 	equal(t, "variables", h.clean("", "OPENAI_API_KEY=k").LLM.Getenv("OPENAI_API_KEY"), "k")
 }
