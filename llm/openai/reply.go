@@ -86,6 +86,9 @@ type reader struct {
 	extra            any
 }
 
+// noIndex is the index of a piece that has none. It stands for the latest call.
+const noIndex = -1
+
 type call struct {
 	id, name  string
 	index     int
@@ -175,15 +178,15 @@ func (r *reader) addCall(d callDelta) {
 	if raw := d.Function.Arguments; json.Unmarshal(raw, &arguments) != nil {
 		arguments = string(raw)
 	}
-	name, index := d.Function.Name, -1
+	name, index := d.Function.Name, noIndex
 	if d.Index != nil {
 		index = *d.Index
 	}
 	c := r.byIndex[index]
 	if known := r.byID[d.ID]; known != nil && (c == nil || c.id != d.ID) && (name == "" || known.index == index) {
 		c = known
-	} else if c == nil && name == "" && len(r.calls) > 0 && d.ID == "" {
-		c = r.calls[len(r.calls)-1]
+	} else if c == nil && name == "" && d.ID == "" {
+		c = r.byIndex[noIndex]
 	}
 	if c == nil || name != "" && c.name != "" && c.endsBefore(d.ID, name, arguments) {
 		c = &call{index: index}
@@ -195,7 +198,7 @@ func (r *reader) addCall(d callDelta) {
 	if d.Extra != nil {
 		c.extra = d.Extra
 	}
-	r.byIndex[index] = c
+	r.byIndex[index], r.byIndex[noIndex] = c, c
 	if c.id != "" {
 		r.byID[c.id] = c
 	}

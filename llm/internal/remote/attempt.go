@@ -149,7 +149,7 @@ func (a *Attempt) Decode(data []byte, v any) error {
 	if a.size > maxReply {
 		return &llm.Error{ID: llm.ErrBadReply, Message: "the model's reply passed the limit of 16 MiB; set [llm] max_output_tokens"}
 	}
-	if len(bytes.TrimSpace(data)) == 0 {
+	if data = bytes.TrimSpace(data); len(data) == 0 {
 		return nil
 	}
 	if bytes.Contains(data, []byte(`"error"`)) {
