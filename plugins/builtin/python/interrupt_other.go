@@ -1,0 +1,7 @@
+//go:build !unix
+
+package python
+
+import "os"
+
+func interrupt(p *os.Process) { _ = p.Signal(os.Interrupt) }
