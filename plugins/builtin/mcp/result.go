@@ -1,0 +1,112 @@
+package mcp
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"image"
+	_ "image/gif"  // formats that models accept
+	_ "image/jpeg" //
+	_ "image/png"  //
+	"strings"
+	"unicode/utf8"
+
+	official "github.com/modelcontextprotocol/go-sdk/mcp"
+	_ "golang.org/x/image/webp" //
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/sdk"
+)
+
+// These keep an observation within the limit for one event.
+const (
+	maxImages     = 20
+	maxImageBytes = 8 << 20 // of all images
+	maxImageSide  = 8000
+	maxExtra      = 1 << 20 // bytes of the arguments, and of the structured result
+)
+
+// answer collects a tool's content as text and images.
+type answer struct {
+	texts  []string
+	images [][]byte
+	bytes  int
+}
+
+func (s *session) convert(args core.MCPArgs, result *official.CallToolResult) (sdk.Result, error) {
+	var a answer
+	hasText := false
+	for _, content := range result.Content {
+		text, ok := content.(*official.TextContent)
+		hasText = hasText || ok && text.Text != ""
+		a.add(content)
+	}
+	extras := core.MCPExtras{Name: args.Name}
+	if len(args.Arguments) <= maxExtra {
+		extras.Arguments = args.Arguments
+	}
+	if result.StructuredContent != nil {
+		wrapped := core.Object("").With("v", result.StructuredContent)
+		if !hasText {
+			a.texts = append(a.texts, wrapped.Get("v"))
+		}
+		if len(wrapped) <= maxExtra && wrapped.Check() == nil {
+			extras.Structured = json.RawMessage(wrapped.Get("v"))
+		}
+	}
+	text := s.output.Clip(strings.Join(a.texts, "\n"))
+	if result.IsError {
+		return sdk.Result{}, core.Errorf(core.ErrHandlerFailed, "The MCP tool %q reported an error: %s", args.Name, cmp.Or(text, "it gave no reason"))
+	}
+	return sdk.Result{Content: text, Images: a.images, Extras: core.ObjectOf(extras)}, nil
+}
+
+func (a *answer) say(format string, args ...any) {
+	a.texts = append(a.texts, fmt.Sprintf(format, args...))
+}
+
+func (a *answer) add(content official.Content) {
+	switch c := content.(type) {
+	case *official.TextContent:
+		a.texts = append(a.texts, c.Text)
+	case *official.ImageContent:
+		a.addImage(c.MIMEType, c.Data)
+	case *official.AudioContent:
+		a.say("[audio of %d bytes (%s) is left out]", len(c.Data), c.MIMEType)
+	case *official.ResourceLink:
+		a.say("[resource %s] %s", c.URI, strings.TrimSuffix(c.Name+": "+c.Description, ": "))
+	case *official.EmbeddedResource:
+		switch r := c.Resource; {
+		case r == nil:
+		case len(r.Blob) > 0 && strings.HasPrefix(r.MIMEType, "image/"):
+			a.say("[resource %s]", r.URI)
+			a.addImage(r.MIMEType, r.Blob)
+		case utf8.Valid(r.Blob) && !bytes.Contains(r.Blob, []byte{0}):
+			a.say("[resource %s]\n%s%s", r.URI, r.Text, r.Blob)
+		default:
+			a.say("[resource %s of %d bytes (%s) is left out]", r.URI, len(r.Blob), r.MIMEType)
+		}
+	default:
+		a.say("[content of an unknown type is left out]")
+	}
+}
+
+// addImage keeps only what the host accepts, as one bad image would fail the whole result.
+func (a *answer) addImage(mime string, data []byte) {
+	why := ""
+	size, _, err := image.DecodeConfig(bytes.NewReader(data))
+	switch {
+	case len(a.images) == maxImages || a.bytes+len(data) > maxImageBytes:
+		why = fmt.Sprintf("a result may have %d images and %d MiB of them", maxImages, maxImageBytes>>20)
+	case err == nil && max(size.Width, size.Height) > maxImageSide:
+		why = fmt.Sprintf("it is over %d pixels a side", maxImageSide)
+	default:
+		if _, _, err := image.Decode(bytes.NewReader(data)); err == nil {
+			a.images, a.bytes = append(a.images, data), a.bytes+len(data)
+			return
+		}
+		why = "it is not a whole PNG, JPEG, GIF or WebP file"
+	}
+	a.say("[an image of %d bytes (%s) is left out: %s]", len(data), mime, why)
+}

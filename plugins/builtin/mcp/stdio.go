@@ -1,0 +1,132 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	official "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/plugins/sandbox"
+)
+
+const (
+	// grace is how long a server has to take its leave.
+	grace = 500 * time.Millisecond
+	// maxLog is how many characters of a server's own output are kept, for errors.
+	maxLog = 2000
+)
+
+// spawn starts the server's program. end returns once it and its descendants are gone.
+func (l *link) spawn() (transport official.Transport, end func(error, <-chan struct{}) error, err error) {
+	s, v := l.session, l.server
+	cmd := exec.Command(v.Command, v.Args...)
+	options := sandbox.Options{Session: s.id, Workspace: s.workspace, Unconfined: v.NoSandbox, Bare: s.workspace == "", Network: true}
+	if cmd.Dir = v.Dir; v.Dir != "" && !filepath.IsAbs(v.Dir) {
+		cmd.Dir = filepath.Join(s.workspace, v.Dir)
+	}
+	for _, path := range append([]string{cmd.Dir}, v.Args...) {
+		if filepath.IsAbs(path) {
+			options.Read = append(options.Read, path)
+		}
+	}
+	for name, value := range v.Env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	stdout, child, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer child.Close()
+	log := &serverLog{w: output.Config{Limit: maxLog, Secrets: s.output.Secrets}.NewWriter()}
+	cmd.Stdout, cmd.Stderr = child, log
+	stdin, err := cmd.StdinPipe()
+	var process *sandbox.Process
+	if err == nil {
+		process, err = s.box.Start(cmd, options)
+	}
+	if err != nil {
+		_ = stdout.Close()
+		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
+			err = fmt.Errorf("%w; install the program, or correct the server's command and cwd", err)
+		}
+		return nil, nil, err
+	}
+
+	exited := make(chan error, 1)
+	go func() { exited <- process.Wait() }()
+	messages, filtered := io.Pipe()
+	go func() { _ = filtered.CloseWithError(keepMessages(filtered, log, stdout)) }()
+	return &official.IOTransport{Reader: messages, Writer: stdin}, func(cause error, _ <-chan struct{}) error {
+		_ = stdin.Close()
+		select {
+		case status := <-exited:
+			if status != nil && !answered(cause) {
+				cause = fmt.Errorf("%w (%v)", cause, status)
+			}
+		case <-time.After(grace):
+			process.Kill()
+			<-exited
+		}
+		_, _ = stdout.Close(), messages.Close()
+		return log.explain(cause, s.box.Confines() && !v.NoSandbox)
+	}, nil
+}
+
+// keepMessages copies the lines that are JSON-RPC to messages, and the others to
+// log: servers print banners on stdout, and the SDK would hang up at the first.
+func keepMessages(messages, log io.Writer, stdout io.Reader) error {
+	lines := bufio.NewScanner(stdout)
+	lines.Buffer(nil, core.MaxEventSize)
+	for lines.Scan() {
+		line, to := bytes.TrimSpace(lines.Bytes()), log
+		if bytes.HasPrefix(line, []byte("{")) && core.Object(line).String("jsonrpc") == "2.0" {
+			to = messages
+		}
+		if _, err := to.Write(append(line[:len(line):len(line)], '\n')); err != nil {
+			return err
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return errTooLong
+	}
+	return cmp.Or(lines.Err(), io.EOF)
+}
+
+var errTooLong = errors.New("it sent a message over the limit of 16 MiB")
+
+// serverLog keeps the head and tail of what a server prints.
+type serverLog struct {
+	mu sync.Mutex
+	w  *output.Writer
+}
+
+func (l *serverLog) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}
+
+func (l *serverLog) explain(cause error, confined bool) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	text := strings.TrimSpace(l.w.Finish())
+	if text == "" {
+		return cause
+	}
+	if confined {
+		text += "\nIf the sandbox is in its way, list the paths under read or write in [sandbox], or set sandbox = false for this server."
+	}
+	return fmt.Errorf("%w. It printed:\n%s", cause, text)
+}
