@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,6 +36,7 @@ func TestClassification(t *testing.T) {
 		{405, ``, llm.ErrBaseURL, once, "[llm] base_url"},
 		{404, `{"error":"model 'x' not found"}`, llm.ErrUnknownModel, once, "[llm] model"},
 		{400, `{"error":{"message":"x is not a valid model ID"}}`, llm.ErrUnknownModel, once, "-test"},
+		{403, `{"error":{"code":"model_not_found","message":"no access"}}`, llm.ErrUnknownModel, once, "[llm] model"},
 		{407, ``, llm.ErrProxy, once, "NO_PROXY"},
 		{400, `{"error":{"message":"Unsupported value: 'temperature'"}}`, llm.ErrBadRequest, once, "[llm] temperature"},
 		{400, "\x1b[2Jodd\ntext", llm.ErrBadRequest, once, ": [2Jodd text;"},
@@ -211,6 +213,22 @@ func TestBackoff(t *testing.T) {
 			t.Errorf("waited %v", waits)
 		}
 	})
+}
+
+func TestStaleConnectionNeedsNoRetry(t *testing.T) {
+	var used sync.Map
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if _, again := used.LoadOrStore(r.RemoteAddr, true); again {
+			panic(http.ErrAbortHandler)
+		}
+		_, _ = io.WriteString(w, frames(stop).Body)
+	}))
+	defer s.Close()
+	m := open(t, llm.Config{Model: gpt, BaseURL: s.URL, NumRetries: new(0)})
+	for range 3 {
+		generate(t, m, hello())
+	}
 }
 
 func TestWrongAddress(t *testing.T) {

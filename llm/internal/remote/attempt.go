@@ -93,6 +93,9 @@ func (a *Attempt) Do(req *http.Request) (*http.Response, error) {
 	if query := a.model.Base.RawQuery; query != "" {
 		req.URL.RawQuery = query
 	}
+	// Lets net/http reconnect when the server has closed an idle connection, as llama.cpp
+	// does after a stream. A header without a value is not sent.
+	req.Header["Idempotency-Key"] = nil
 	resp, err := a.model.client.Do(req)
 	if err != nil {
 		return nil, err

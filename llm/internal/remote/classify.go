@@ -82,7 +82,8 @@ func (r *refusal) classify() llm.ErrorID {
 		"prompt is too long", "prompt too long", "input is too long", "maximum prompt length", "maximum model length",
 		"exceeds the maximum number of tokens", "reduce the length of the messages", "exceeded model token limit"):
 		return llm.ErrOverflow
-	case s == http.StatusForbidden || r.mentions("authentication_error", "permission_error", "invalid_api_key", "api key not valid", "valid api key", "incorrect api key"):
+	case s == http.StatusForbidden && !r.mentions("model_not_found"),
+		r.mentions("authentication_error", "permission_error", "invalid_api_key", "api key not valid", "valid api key", "incorrect api key"):
 		return llm.ErrAuth
 	case r.mentions("rate_limit", "rate limit"):
 		return llm.ErrRateLimit

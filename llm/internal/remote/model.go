@@ -88,7 +88,7 @@ func (m *Model) Generate(ctx context.Context, req *llm.Request) (*llm.Reply, err
 			retry = llm.Retry{Cause: e, Delay: m.delay(e, retries), Attempt: retries, Limit: m.retryLimit(e)}
 		}
 		if retry.Attempt > retry.Limit {
-			if retries > 1 {
+			if retries > 1 && e.Retryable {
 				e.Message += fmt.Sprintf(" (tried %d times; see [llm] num_retries)", retries)
 			}
 			return nil, e
