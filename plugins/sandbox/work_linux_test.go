@@ -1,10 +1,13 @@
 package sandbox
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/internal/testenv"
 )
 
@@ -49,11 +52,29 @@ func TestOrdinaryWork(t *testing.T) {
 	}
 }
 
+func TestDocumentedSettings(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "sandbox.md"))
+	must(t, err)
+	_, example, _ := strings.Cut(string(page), "```toml\n")
+	example, _, _ = strings.Cut(example, "```")
+	home := put(t, t.TempDir(), map[string]string{"config.toml": example, "datasets/f": ""})
+	t.Setenv("HOME", home)
+	settings, warnings, err := config.Load(config.Options{File: home + "/config.toml", Environ: []string{"HOME=" + home}})
+	if err != nil || len(warnings) > 0 {
+		t.Fatal(err, warnings)
+	}
+	c := settings.Sandbox
+	s := newBox(t, Config{Read: c.Read, Write: c.Write, NoNetwork: !c.Network, PassEnv: c.Env, Env: c.RuntimeStartupEnvVars})
+	o := Options{Workspace: t.TempDir()}
+	works(t, s, o, `cat `+home+`/datasets/f; test "$APP_MODE" = test; exec 3<>/dev/ptmx`)
+	refused(t, newBox(t, Config{}), o, "cat "+home+"/datasets/f", "exec 3<>/dev/ptmx")
+}
+
 func TestGit(t *testing.T) {
 	testenv.Need(t, "git")
 	t.Setenv("HOME", put(t, t.TempDir(), map[string]string{
 		".gitconfig": "[include]\npath = identity\n[core]\nexcludesFile = ~/ignored\n[http]\nextraHeader = canary\n",
-		"identity":   "[user]\nname = A \\\"B\\\"\nemail = a@example.com\n",
+		"identity":   "[user]\nname = A \\\"B\\\" C\nemail = a@example.com\n",
 		"ignored":    ".env\n",
 	}))
 	base := put(t, t.TempDir(), map[string]string{"repo/.gitignore": "*.log\n", "repo/top": "", "repo/sub/f": "", "other/f": "", "fake/f": ""})
@@ -70,7 +91,7 @@ func TestGit(t *testing.T) {
 		watch := s.WatchGit(dir, o.Workspace)
 		out := works(t, s, o, `echo x > new; touch .env; git add .; git commit -qm second; git log -1 --format='%an <%ae>'; git ls-files .env
 			git status --short .; ! git config -l | grep canary`)
-		if report := watch.Report(); out != "A \"B\" <a@example.com>\n" || report != "" {
+		if report := watch.Report(); out != "A \"B\" C <a@example.com>\n" || report != "" {
 			t.Errorf("%s: %q, %s", dir, out, report)
 		}
 		works(t, s, o, `echo true >> "$(git rev-parse --git-path hooks)/pre-push"`)

@@ -207,7 +207,7 @@ func (s *session) settle() int {
 // abort stops the command of an action that has been cancelled.
 func (s *session) abort() {
 	s.bash.stop()
-	s.bash.terminal.take(false, nil)
+	s.bash.terminal.take(true, nil)
 	if s.settle(); s.bash == nil {
 		s.remark = lines(s.remark, "[The shell was replaced to stop a cancelled command. "+lostState+".]")
 	}
