@@ -54,7 +54,7 @@ func IsNotice(kind string) bool {
 // the session. Every kind that a plugin brings counts.
 func IsRunnable(kind string) bool {
 	switch kind {
-	case KindThink, KindRecall, KindTaskTracking, KindDelegate:
+	case KindThink, KindRecall, KindTaskTracking, KindDelegate, KindInvokeSkill:
 		return false
 	}
 	return !IsNotice(kind)
