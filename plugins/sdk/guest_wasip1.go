@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"unsafe"
 
+	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
 )
 
@@ -32,11 +33,16 @@ func serve(size uint32) uint64 {
 	if cap(outgoing) > 1<<16 {
 		outgoing = nil
 	}
-	outgoing = frameOf(outgoing[:0], registered.Serve(context.Background(), receive(size), askHost))
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	outgoing = frameOf(outgoing[:0], registered.Serve(ctx, receive(size), askHost))
 	return uint64(uintptr(unsafe.Pointer(&outgoing[0])))<<32 | uint64(len(outgoing))
 }
 
-func askHost(_ context.Context, request wire.Message) wire.Message {
+func askHost(ctx context.Context, request wire.Message) wire.Message {
+	if ctx.Err() != nil { // A goroutine that outlives its call must not speak in the next.
+		return wire.Fail(core.Errorf(core.ErrDenied, "the call has ended, and its host services with it"))
+	}
 	frame := frameOf(nil, request)
 	return receive(hostCall(&frame[0], uint32(len(frame))))
 }

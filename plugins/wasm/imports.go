@@ -1,10 +1,10 @@
 package wasm
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -161,13 +161,17 @@ func (t *tail) write(p []byte) {
 
 // lastWords returns the report of a Go or Rust panic, which can be long and starts with
 // its message, or else the last lines.
-func (t tail) lastWords() string {
+func (t tail) lastWords(hide func(string) string) string {
+	text := string(t)
+	if hide != nil {
+		text = hide(text)
+	}
 	start := -1
 	for _, mark := range []string{"panic: ", "fatal error: ", "panicked at "} {
-		start = max(start, bytes.LastIndex(t, []byte(mark)))
+		start = max(start, strings.LastIndex(text, mark))
 	}
 	if start < 0 {
-		start = max(0, len(t)-maxDetails/2)
+		start = max(0, len(text)-maxDetails/2)
 	}
-	return string(t[start:min(len(t), start+maxDetails*3/4)])
+	return text[start:min(len(text), start+maxDetails*3/4)]
 }

@@ -146,7 +146,7 @@ func (in *instance) explain(err error) error {
 	if exit, ok := errors.AsType[*sys.ExitError](err); ok {
 		cause = fmt.Sprintf("exit status %d", exit.ExitCode())
 	}
-	details := strings.TrimSpace(in.stderr.lastWords() + "\n" + trace)
+	details := strings.TrimSpace(in.stderr.lastWords(in.guest.cfg.Hide) + "\n" + trace)
 	if details != "" {
 		details = "\n\n" + strings.ToValidUTF8(details[:min(len(details), maxDetails)], "?")
 	}

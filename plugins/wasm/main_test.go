@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -23,11 +24,19 @@ import (
 // The modules built from testdata.
 var sdkGuest, api1Guest string
 
+// testVersion makes wazero key its cache as it does in a test binary, where it cannot find its version.
+const testVersion = "-ldflags=-X=github.com/tetratelabs/wazero/internal/version.version=dev"
+
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "guests")
 	sdkGuest, api1Guest = filepath.Join(dir, "guest.wasm"), filepath.Join(dir, "api1.wasm")
 	if err == nil {
 		err = errors.Join(guesttest.BuildGo("testdata/guest", sdkGuest), guesttest.BuildGo("testdata/api1", api1Guest))
+	}
+	if err == nil {
+		precompile := exec.Command("go", "run", "-race=false", testVersion, "./internal/precompile", sdkGuest, api1Guest)
+		precompile.Stderr = os.Stderr
+		err = precompile.Run()
 	}
 	if err != nil {
 		fmt.Println(err)

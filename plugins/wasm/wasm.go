@@ -48,6 +48,9 @@ type Config struct {
 	Env []string
 	// Output receives what the guest prints, one write at a time. It must not block.
 	Output io.Writer
+	// Hide, if set, masks secrets in a guest's output before an error quotes it. Masking the
+	// error would miss a secret that the quotation cuts in two.
+	Hide func(text string) string
 	// Pool caps the instances of all plugins that share it. By default the plugin has its own.
 	Pool *Pool
 }

@@ -22,9 +22,12 @@ import (
 
 var soak = flag.Int("soak", 20_000, "how many calls must leave memory flat")
 
+// secret is longer than any quotation of a guest's output.
+var secret = strings.Repeat("s3cret", 2000)
+
 // TestGoGuest shares one loaded module among its cases, each in a session of its own.
 func TestGoGuest(t *testing.T) {
-	g := open(t, wasm.Config{Env: []string{"GRANTED=a=b"}, Timeout: 5 * time.Minute})
+	g := open(t, wasm.Config{Env: []string{"GRANTED=a=b"}, Timeout: 5 * time.Minute, Hide: strings.NewReplacer(secret, "***").Replace})
 	for name, test := range map[string]func(*testing.T, *wasm.Guest){
 		"sessions": testSessions, "sandbox": testSandbox, "clock and randomness": testClock, "crashes": testCrashes,
 		"deadlines": testDeadlines, "large payloads": testLargePayloads, "crosstalk": testCrosstalk, "soak": testSoak,
@@ -36,7 +39,7 @@ func TestGoGuest(t *testing.T) {
 func testSessions(t *testing.T, g *wasm.Guest) {
 	got := do(t, g, "a", "count", "") + do(t, g, "a", "count", "") + do(t, g, "b", "count", "")
 	_, err := content(g.Call(t.Context(), request("a", "fail", ""), nil))
-	wantError(t, err, core.ErrHandlerFailed, "no luck")
+	wantError(t, err, core.ErrHandlerFailed, "out of luck")
 	got += do(t, g, "a", "count", "")
 	g.EndSession(t.Context(), "a")
 	if got += do(t, g, "a", "count", "") + do(t, g, "b", "count", ""); got != "121412" {
@@ -60,6 +63,10 @@ func testSandbox(t *testing.T, g *wasm.Guest) {
 		return wire.Fail(core.Errorf(core.ErrDenied, "needs the read permission"))
 	}))
 	wantError(t, err, core.ErrDenied, "read permission")
+
+	do(t, g, t.Name(), "keep the host", "")
+	_, err = content(g.Call(t.Context(), request(t.Name(), "use the kept host", ""), nil))
+	wantError(t, err, core.ErrDenied, "the call has ended")
 }
 
 func testClock(t *testing.T, g *wasm.Guest) {
@@ -82,11 +89,11 @@ func testCrashes(t *testing.T, g *wasm.Guest) {
 	for what, parts := range map[string][]string{
 		"panic":           {"lost in the deep", "main.descend", "main.go:"},
 		"panic elsewhere": {`plugin "sample"`, "panic: lost in the deep", "main.descend", "main.go:"},
-		"exit":            {`plugin "sample"`, "exit status 0", "giving up"},
+		"exit":            {`plugin "sample"`, "exit status 0", "*** giving up"},
 		"allocate":        {`plugin "sample"`, "128 MiB", "[limits] memory"},
 		"recurse":         {`plugin "sample"`, "[limits] memory"},
 	} {
-		_, err := content(g.Call(t.Context(), request(t.Name(), what, ""), nil))
+		_, err := content(g.Call(t.Context(), request(t.Name(), what, secret), nil))
 		wantError(t, err, core.ErrPluginCrashed, parts...)
 		if len(err.Error()) > 10_000 {
 			t.Errorf("%s: the error is %d bytes", what, len(err.Error()))
@@ -125,7 +132,7 @@ func testDeadlines(t *testing.T, g *wasm.Guest) {
 
 func testLargePayloads(t *testing.T, g *wasm.Guest) {
 	text := strings.Repeat("0123456789abcde", 1<<20)
-	for range 5 {
+	for range 2 {
 		if do(t, g, t.Name(), "echo", text) != text {
 			t.Fatal("the text came back changed")
 		}

@@ -24,6 +24,7 @@ type args struct {
 var (
 	calls int
 	hoard [][]byte
+	kept  sdk.Host
 )
 
 func recurse(n int) int { return recurse(n+1) + 1 }
@@ -45,6 +46,11 @@ func do(_ context.Context, call *sdk.Call, a args) (sdk.Result, error) {
 	case "read":
 		data, err := call.ReadFile(a.Text)
 		return sdk.Text(string(data)), err
+	case "keep the host":
+		kept = call.Host
+	case "use the kept host":
+		_, err := kept.Secret("key")
+		return sdk.Text(""), err
 	case "now":
 		return sdk.Text(fmt.Sprint(time.Now().UnixMilli(), " ", rand.Text())), nil
 	case "print":
@@ -84,10 +90,10 @@ func do(_ context.Context, call *sdk.Call, a args) (sdk.Result, error) {
 		go descend(1000)
 		time.Sleep(time.Hour)
 	case "exit":
-		fmt.Fprintln(os.Stderr, "giving up")
+		fmt.Fprintln(os.Stderr, a.Text, "giving up")
 		os.Exit(0)
 	case "fail":
-		return sdk.Result{}, errors.New("no luck")
+		return sdk.Result{}, errors.New("out of luck")
 	}
 	return sdk.Text(a.Text), nil
 }
@@ -95,10 +101,6 @@ func do(_ context.Context, call *sdk.Call, a args) (sdk.Result, error) {
 func init() {
 	sdk.Register(sdk.Plugin{
 		Handlers: []sdk.Handler{sdk.Handle("do", "Does as it is told.", do)},
-		Subscribers: []sdk.Subscriber{{Name: "watch", Func: func(_ context.Context, call *sdk.Call, _ sdk.Event) error {
-			call.Progress("event")
-			return nil
-		}}},
 		Start: func(_ context.Context, host sdk.Host) error {
 			if os.Getenv("TRACE") != "" {
 				fmt.Println("start")
