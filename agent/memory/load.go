@@ -88,7 +88,8 @@ func readText(t tree, name string) (string, error) {
 	if slices.Contains(data, 0) {
 		return "", errors.New("it is not text; save it as UTF-8")
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.ToValidUTF8(string(data), "\uFFFD")), err
+	text := strings.ReplaceAll(strings.ToValidUTF8(string(data), "\uFFFD"), "\r\n", "\n")
+	return strings.ReplaceAll(text, "\r", "\n"), err
 }
 
 // loader builds a library. It is in one tree at a time.

@@ -78,7 +78,7 @@ func parse(name, text string, isSkill bool) (*skill, error) {
 		return nil, fmt.Errorf("its name is over the limit of %d bytes", maxName)
 	}
 	heading, _, _ := strings.Cut(s.body, "\n")
-	s.description = cmp.Or(oneLine(meta.description), oneLine(strings.TrimLeft(heading, "# ")))
+	s.description = oneLine(cmp.Or(strings.TrimSpace(meta.description), strings.TrimLeft(heading, "# ")))
 	if len(meta.paths) > 0 {
 		s.description = "For files that match " + oneLine(strings.Join(meta.paths, ", ")) + ". " + s.description
 	}

@@ -40,7 +40,7 @@ type link struct {
 	progress sync.Map // token to func(string)
 
 	// Guarded by session.mu.
-	client     *official.ClientSession // set once its tools are listed
+	client     *official.ClientSession // set once, when its tools are listed
 	failure    error                   // set once it is down, and its process gone
 	staleSince time.Time               // when it said that its list had changed, until that is read
 	suspect    bool                    // its last call got no answer
@@ -184,7 +184,9 @@ func (l *link) refresh(client *official.ClientSession) error {
 		return err
 	}
 	s.update(func() {
-		l.client = client
+		if l.client == nil {
+			l.client = client
+		}
 		if len(l.stale) == 0 {
 			l.staleSince = time.Time{}
 		}

@@ -3,8 +3,10 @@ package mcp
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"image"
 	_ "image/gif"  // formats that models accept
 	_ "image/jpeg" //
@@ -94,7 +96,7 @@ func (a *answer) add(content official.Content) {
 
 // addImage keeps only what the host accepts, as one bad image would fail the whole result.
 func (a *answer) addImage(mime string, data []byte) {
-	why := ""
+	data, why := mendPNG(data), ""
 	size, _, err := image.DecodeConfig(bytes.NewReader(data))
 	switch {
 	case len(a.images) == maxImages || a.bytes+len(data) > maxImageBytes:
@@ -109,4 +111,23 @@ func (a *answer) addImage(mime string, data []byte) {
 		why = "it is not a whole PNG, JPEG, GIF or WebP file"
 	}
 	a.say("[an image of %d bytes (%s) is left out: %s]", len(data), mime, why)
+}
+
+// mendPNG drops optional chunks whose checksum is wrong, as viewers do and Go's
+// decoder does not. The protocol's own reference server sends such a file.
+func mendPNG(data []byte) []byte {
+	const signature, frame = "\x89PNG\r\n\x1a\n", 12 // a chunk's length, type and checksum
+	rest, ok := bytes.CutPrefix(data, []byte(signature))
+	if !ok {
+		return data
+	}
+	mended := append(make([]byte, 0, len(data)), signature...)
+	for len(rest) >= frame && uint64(binary.BigEndian.Uint32(rest)) <= uint64(len(rest)-frame) {
+		end := frame + int(binary.BigEndian.Uint32(rest))
+		if optional := rest[4] >= 'a'; !optional || crc32.ChecksumIEEE(rest[4:end-4]) == binary.BigEndian.Uint32(rest[end-4:]) {
+			mended = append(mended, rest[:end]...)
+		}
+		rest = rest[end:]
+	}
+	return append(mended, rest...)
 }
