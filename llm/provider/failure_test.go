@@ -39,7 +39,7 @@ func TestClassification(t *testing.T) {
 		{403, `{"error":{"code":"model_not_found","message":"no access"}}`, llm.ErrUnknownModel, once, "[llm] model"},
 		{407, ``, llm.ErrProxy, once, "NO_PROXY"},
 		{400, `{"error":{"message":"Unsupported value: 'temperature'"}}`, llm.ErrBadRequest, once, "[llm] temperature"},
-		{400, "\x1b[2Jodd\ntext", llm.ErrBadRequest, once, ": [2Jodd text;"},
+		{400, "\x1b[2Jodd\ntext", llm.ErrBadRequest, once, `: \x1b[2Jodd text;`},
 		{400, `{"error":{"type":"exceed_context_size_error","message":"request exceeds the available context size"}}`, llm.ErrOverflow, once, "max_input_tokens"},
 		{500, `the input exceeds the context length`, llm.ErrOverflow, once, "too long"},
 		{413, ``, llm.ErrOverflow, once, "too long"},

@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/oauth2"
 
+	"github.com/ohfw/ohfw/internal/atomicfile"
 	"github.com/ohfw/ohfw/internal/textfile"
 	"github.com/ohfw/ohfw/llm"
 )
@@ -122,12 +123,12 @@ func (f *File) renew(ctx context.Context, c *contents, path string) error {
 	if c.RefreshToken == "" {
 		return f.loginAgain(c, "it has no refresh_token")
 	}
-	// Made first, so that a folder that cannot be written costs no refresh token.
-	next, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	// A folder that cannot be written must not cost the refresh token.
+	probe, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
 		return f.invalid("cannot be rewritten: %v", err)
 	}
-	defer func() { _, _ = next.Close(), os.Remove(next.Name()) }()
+	_, _ = probe.Close(), os.Remove(probe.Name())
 
 	token, err := f.refresh(ctx, c)
 	if err != nil {
@@ -142,13 +143,8 @@ func (f *File) renew(ctx context.Context, c *contents, path string) error {
 	if token.Expiry.IsZero() {
 		delete(c.all, "expiry")
 	}
-	encoder := json.NewEncoder(next)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err = errors.Join(encoder.Encode(c.all), next.Sync(), next.Close()); err == nil {
-		err = os.Rename(next.Name(), path)
-	}
-	if err != nil {
+	data, _ := json.MarshalIndent(c.all, "", "  ")
+	if err := atomicfile.Write(path, append(data, '\n'), 0o600); err != nil {
 		return f.invalid("cannot be rewritten: %v", err)
 	}
 	return nil

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
+	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/llm"
 )
 
@@ -184,6 +184,5 @@ func (m *Model) remedy(e *llm.Error, r *refusal) string {
 
 // quote makes another party's text fit for a message: masked, short, and on one line.
 func (m *Model) quote(text string) string {
-	words := strings.FieldsFunc(m.secrets.mask(text), func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) })
-	return strings.TrimSuffix(fmt.Sprintf("%.500s", strings.ToValidUTF8(strings.Join(words, " "), "?")), ".")
+	return strings.TrimSuffix(plain.Line(strings.Join(strings.Fields(m.secrets.mask(text)), " "), 500), ".")
 }
