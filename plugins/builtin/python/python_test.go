@@ -182,7 +182,7 @@ func TestInterruptKeepsState(t *testing.T) {
 				t.Errorf("%s: %s", code, result.Extras)
 			}
 		}
-		n.within(time.Nanosecond, "time.sleep(600)", "Variables are kept")
+		n.within(time.Millisecond, "time.sleep(600)", "Variables are kept")
 
 		ctx, cancel := context.WithCancel(t.Context())
 		failure := make(chan error)
@@ -332,5 +332,20 @@ func BenchmarkCell(b *testing.B) {
 				n.run("1 + 1", "2")
 			}
 		})
+	}
+}
+
+func TestDocumentedExample(t *testing.T) {
+	t.Parallel()
+	doc, _ := os.ReadFile(filepath.Join(testenv.Root(), "docs", "python.md"))
+	n := openPlain(t)
+	var last sdk.Result
+	for line := range strings.Lines(string(doc)) {
+		if strings.HasPrefix(line, `{"action"`) {
+			last, _ = n.Handle(core.KindRunIPython, core.Object(line).Object("args"))
+		}
+	}
+	if last.Content == "" || !strings.Contains(string(doc), "content is `"+strings.TrimSpace(last.Content)+"`") {
+		t.Errorf("the example gives %q", last.Content)
 	}
 }

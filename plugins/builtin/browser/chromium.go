@@ -1,0 +1,206 @@
+package browser
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/fetch"
+	"github.com/chromedp/cdproto/target"
+	"github.com/chromedp/chromedp"
+
+	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/plugins/sandbox"
+)
+
+const (
+	startTimeout  = time.Minute
+	width, height = 1280, 720
+	maxNotes      = 20
+)
+
+// flags start Chromium on a profile in its own temporary folder, with nothing
+// that calls home, and with a pipe in place of a debugging port.
+const flags = `--headless --remote-debugging-pipe --user-data-dir=profile --no-startup-window --no-first-run --no-default-browser-check
+	--disable-gpu --disable-quic --disable-dev-shm-usage --disable-background-networking --disable-component-update --disable-sync
+	--disable-extensions --disable-component-extensions-with-background-pages --disable-default-apps --disable-breakpad --no-pings
+	--disable-domain-reliability --disable-client-side-phishing-detection --disable-field-trial-config --disable-back-forward-cache
+	--disable-background-timer-throttling --disable-backgrounding-occluded-windows --disable-renderer-backgrounding --disable-hang-monitor
+	--disable-prompt-on-repost --disable-smooth-scrolling --deny-permission-prompts --allow-pre-commit-input --mute-audio
+	--password-store=basic --use-mock-keychain
+	--disable-features=Translate,MediaRouter,OptimizationHints,AutofillServerCommunication,NetworkTimeServiceQuerying,PaintHolding,HttpsUpgrades`
+
+// chromium is one session's browser. Its exported methods aside, one call at a time uses it.
+type chromium struct {
+	root    session
+	process *sandbox.Process
+	exited  chan struct{}
+	workers sync.WaitGroup // serve files and save downloads
+	serving chan struct{}  // bounds the files that are served at once
+	files   workspace
+	offline bool
+	arrived bool // a call has gone to a page whose elements have no ids yet
+	untold  bool // no answer has yet said that this browser replaces another
+
+	// Events change what follows.
+	mu        sync.Mutex
+	changed   chan struct{} // closed and replaced at each change
+	tabs      []*tab
+	active    *tab // the last to close, if none is open
+	opening   bool // the next tab is one that a call asked for
+	targets   map[target.SessionID]*attachment
+	downloads map[string]*download
+	received  float64 // bytes of all downloads
+	answer    dialogAnswer
+	notes     []string
+}
+
+func start(ctx context.Context, box *sandbox.Sandbox, config Config, session string, files workspace) (*chromium, error) {
+	options := sandbox.Options{Session: session, Bare: true, Network: !config.NoNetwork}
+	if program, err := filepath.EvalSymlinks(config.Path); err == nil {
+		if _, err := os.Stat(filepath.Join(filepath.Dir(program), "icudtl.dat")); err == nil {
+			options.Read = []string{filepath.Dir(program)} // an unpacked Chromium
+		}
+	}
+	cmd := exec.Command(config.Path, strings.Fields(flags)...)
+	if os.Geteuid() == 0 {
+		cmd.Args = append(cmd.Args, "--no-sandbox")
+	} else {
+		// Chromium's own sandbox writes /proc/self/uid_map in processes that do not exist yet.
+		options.Write = []string{"/proc"}
+	}
+	if config.NoNetwork {
+		cmd.Args = append(cmd.Args, "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server")
+	}
+	theirCommands, commands, err1 := os.Pipe()
+	replies, theirReplies, err2 := os.Pipe()
+	pipe := chromedp.NewPipeConn(replies, commands)
+	log := output.Config{Limit: 2000}.NewWriter()
+	cmd.Stderr, cmd.ExtraFiles = log, []*os.File{theirCommands, theirReplies}
+	b := &chromium{
+		exited: make(chan struct{}), serving: make(chan struct{}, 4), files: files, offline: config.NoNetwork,
+		changed: make(chan struct{}), targets: map[target.SessionID]*attachment{}, downloads: map[string]*download{},
+	}
+	err := errors.Join(err1, err2)
+	if err == nil {
+		b.process, err = box.Start(cmd, options)
+	}
+	_, _ = theirCommands.Close(), theirReplies.Close()
+	if err != nil {
+		_ = pipe.Close()
+		return nil, err
+	}
+	b.root.conn = newConn()
+	go b.root.serve(pipe, b.onEvent)
+	go func() {
+		defer close(b.exited)
+		_ = b.process.Wait()
+		_ = pipe.Close()
+	}()
+
+	if err = b.prepare(ctx); err == nil {
+		return b, nil
+	}
+	if b.Stop(); ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	said, remedy := log.Finish(), "check path under [browser]; a Snap or Flatpak package cannot run in the sandbox"
+	if strings.Contains(said, "sandbox") && os.Geteuid() != 0 {
+		remedy = "its own sandbox needs unprivileged user namespaces; allow them, or see docs/browser.md"
+	}
+	return nil, fmt.Errorf("%s did not start (%s): %s\n%s", config.Path, cmd.ProcessState, remedy, said)
+}
+
+func (b *chromium) prepare(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	// No tab exists until every file: request is sure to come to the host.
+	err := errors.Join(
+		tell(ctx, b.root, fetch.Enable, fetch.EnableParams{Patterns: []*fetch.RequestPattern{{URLPattern: "file:*"}}}),
+		tell(ctx, b.root, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
+			Behavior: "allowAndName", DownloadPath: filepath.Join(b.process.TempDir, incoming), EventsEnabled: new(true),
+		}),
+		tell(ctx, b.root, target.SetAutoAttach, autoAttach()),
+		tell(ctx, b.root, target.SetDiscoverTargets, target.SetDiscoverTargetsParams{Discover: true}),
+	)
+	if err == nil {
+		err = b.openTab(ctx)
+	}
+	if err == nil {
+		err = b.current().ping(ctx, startTimeout)
+	}
+	return err
+}
+
+// Alive reports whether the browser still runs.
+func (b *chromium) Alive() bool { return !closed(b.root.done) }
+
+// Stop kills the browser and removes its profile.
+func (b *chromium) Stop() {
+	b.process.Kill()
+	<-b.exited
+	<-b.root.done
+	b.workers.Wait()
+}
+
+// update runs f under the lock, and wakes those who wait.
+func (b *chromium) update(f func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f()
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+// wait returns once the time that until gives, under the lock, has passed. It
+// asks again at each change, and reports whether there was anything to wait for.
+func (b *chromium) wait(ctx context.Context, until func() time.Time) (waited bool) {
+	for ; ; waited = true {
+		b.mu.Lock()
+		left, changed := time.Until(until()), b.changed
+		b.mu.Unlock()
+		if left <= 0 {
+			return waited
+		}
+		select {
+		case <-changed:
+		case <-time.After(left):
+		case <-ctx.Done():
+			return true
+		case <-b.root.done:
+			return true
+		}
+	}
+}
+
+// await waits up to limit for a condition, which is tested under the lock.
+func (b *chromium) await(ctx context.Context, limit time.Duration, condition func() bool) (holds bool) {
+	deadline := time.Now().Add(limit)
+	b.wait(ctx, func() time.Time {
+		if holds = condition(); holds {
+			return time.Time{}
+		}
+		return deadline
+	})
+	return holds
+}
+
+// noteLocked adds a remark to the next answer.
+func (b *chromium) noteLocked(format string, args ...any) {
+	if len(b.notes) < maxNotes {
+		b.notes = append(b.notes, fmt.Sprintf(format, args...))
+	} else {
+		b.notes = append(b.notes[:maxNotes], "Further remarks are left out.")
+	}
+}
+
+func (b *chromium) note(format string, args ...any) {
+	b.update(func() { b.noteLocked(format, args...) })
+}
