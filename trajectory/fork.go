@@ -1,0 +1,106 @@
+package trajectory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/stream"
+)
+
+// ErrForkPoint is wrapped by the error for an event at which a session cannot be forked.
+var ErrForkPoint = errors.New("cannot fork there")
+
+// Fork makes the session to from the events of from up to and including at.
+// No action may be open at that point; the error then names the nearest points
+// that will do. The fork has the same workspace, whose files are not rewound,
+// and none of the plugins' stored values. A failure leaves no session behind.
+func Fork(ctx context.Context, store stream.Store, from, to string, at int64) error {
+	if err := vacant(ctx, store, to); err != nil {
+		return err
+	}
+	if err := checkForkPoint(ctx, store, from, at); err != nil {
+		return err
+	}
+	workspace, err := Workspace(ctx, store, from)
+	if err != nil {
+		return err
+	}
+	w, err := create(ctx, store, to)
+	if err != nil {
+		return err
+	}
+	return w.finish(ctx, func() error {
+		for e, err := range stream.Search(ctx, store, from, stream.Query{Before: at + 1}) {
+			if err == nil {
+				err = w.write(e)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if workspace == "" {
+			return nil
+		}
+		return store.Bucket(to, "session").Put(ctx, "workspace", []byte(workspace))
+	}())
+}
+
+// Workspace returns the folder in which a session last ran, or "" if it never has.
+func Workspace(ctx context.Context, store stream.Store, session string) (string, error) {
+	path, err := store.Bucket(session, "session").Get(ctx, "workspace")
+	if errors.Is(err, stream.ErrNotFound) {
+		return "", nil
+	}
+	return string(path), err
+}
+
+func checkForkPoint(ctx context.Context, store stream.Store, session string, at int64) error {
+	open := map[int64]bool{}
+	last, before, after, blocker := core.NoID, core.NoID, core.NoID, at
+	for e, err := range store.Read(ctx, session, 0) {
+		if err != nil && last >= at && at >= 0 {
+			break // Damage past the point only hides a later suggestion.
+		} else if err != nil {
+			return err
+		}
+		if last = e.ID; e.NeedsAnswer() {
+			open[e.ID] = true
+		} else if e.Action == "" && e.Cause.Valid {
+			delete(open, e.Cause.ID)
+		}
+		if e.ID == at {
+			for id := range open {
+				blocker = min(blocker, id)
+			}
+		}
+		if len(open) == 0 && (e.ID < at || at < 0) {
+			before = e.ID
+		} else if len(open) == 0 {
+			after = e.ID
+			break
+		}
+	}
+	switch {
+	case last < 0:
+		return fmt.Errorf("%w: session %q has no events", ErrForkPoint, session)
+	case at < 0 || at > last:
+		return fmt.Errorf("%w: session %q has the events 0 to %d, and no event %d", ErrForkPoint, session, last, at)
+	case after == at:
+		return nil
+	}
+	var nearest []string
+	for _, id := range []int64{before, after} {
+		if id >= 0 {
+			nearest = append(nearest, strconv.FormatInt(id, 10))
+		}
+	}
+	remedy := "resume the session so that it is answered"
+	if len(nearest) > 0 {
+		remedy = "the nearest valid point is " + strings.Join(nearest, " or ")
+	}
+	return fmt.Errorf("%w: at event %d, action %d has no answer yet; %s", ErrForkPoint, at, blocker, remedy)
+}

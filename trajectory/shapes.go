@@ -1,0 +1,199 @@
+package trajectory
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/ohfw/ohfw/core"
+)
+
+// shape is the arguments or extras that OpenHands 0.62 accepts for one kind.
+type shape struct {
+	required core.Object // with a stand-in for each
+	optional []string
+}
+
+func takes(required core.Object, optional string) shape {
+	return shape{required, strings.Fields(optional)}
+}
+
+var actionShapes = map[string]shape{
+	core.KindNull:                {},
+	core.KindCondensationRequest: {},
+	core.KindRun:                 takes(`{"command":""}`, "is_input thought blocking is_static cwd hidden confirmation_state security_risk"),
+	core.KindRunIPython:          takes(`{"code":""}`, "thought include_extra confirmation_state security_risk kernel_init_code"),
+	core.KindBrowse:              takes(`{"url":""}`, "thought security_risk return_axtree"),
+	core.KindBrowseInteractive:   takes(`{"browser_actions":""}`, "thought browsergym_send_msg_to_user security_risk return_axtree"),
+	core.KindRead:                takes(`{"path":""}`, "start end thought security_risk impl_source view_range"),
+	core.KindWrite:               takes(`{"path":"","content":""}`, "start end thought security_risk"),
+	core.KindEdit:                takes(`{"path":""}`, "command file_text old_str new_str insert_line content start end thought security_risk impl_source"),
+	core.KindThink:               takes("", "thought"),
+	core.KindFinish:              takes("", "final_thought outputs thought"),
+	core.KindReject:              takes("", "outputs thought"),
+	core.KindDelegate:            takes(`{"agent":"","inputs":{}}`, "thought"),
+	core.KindRecall:              takes(`{"recall_type":"knowledge"}`, "query thought"),
+	core.KindChangeAgentState:    takes(`{"agent_state":""}`, "thought"),
+	core.KindMessage:             takes(`{"content":""}`, "file_urls image_urls wait_for_response security_risk"),
+	core.KindSystem:              takes(`{"content":""}`, "tools openhands_version agent_class"),
+	core.KindCallToolMCP:         takes(`{"name":""}`, "arguments thought security_risk"),
+	core.KindTaskTracking:        takes("", "command task_list thought"),
+	core.KindLoopRecovery:        takes("", "option"),
+}
+
+var observationShapes = map[string]shape{
+	core.KindNull: {}, core.KindThink: {}, core.KindUserRejected: {}, core.KindLoopDetection: {}, "success": {}, "condense": {},
+
+	core.KindRun:               takes(`{"command":""}`, "metadata hidden"),
+	core.KindRunIPython:        takes(`{"code":""}`, "image_urls"),
+	core.KindRead:              takes(`{"path":""}`, "impl_source"),
+	core.KindWrite:             takes(`{"path":""}`, ""),
+	core.KindEdit:              takes("", "path prev_exist old_content new_content impl_source diff _diff_cache"),
+	core.KindDelegate:          takes(`{"outputs":{}}`, ""),
+	core.KindError:             takes("", "error_id"),
+	core.KindAgentStateChanged: takes(`{"agent_state":""}`, "reason"),
+	core.KindMCP:               takes("", "name arguments"),
+	core.KindTaskTracking:      takes("", "command task_list"),
+	"download":                 takes(`{"file_path":""}`, ""),
+	core.KindBrowse: takes(`{"url":"","trigger_by_action":"browse"}`, `screenshot screenshot_path set_of_marks error goal_image_urls
+		open_pages_urls active_page_index dom_object axtree_object extra_element_properties last_browser_action
+		last_browser_action_error focused_element_bid filter_visible_only`),
+	core.KindRecall: takes(`{"recall_type":"knowledge"}`, `repo_name repo_directory repo_branch repo_instructions runtime_hosts
+		additional_agent_instructions date custom_secrets_descriptions conversation_instructions working_dir microagent_knowledge`),
+}
+
+// shapeOf returns the shape for e's kind, if OpenHands has that kind.
+func shapeOf(e core.Event) (shape, bool) {
+	if e.Action == core.KindCondensation {
+		return condensationShape(e.Args), true
+	}
+	if e.Action != "" {
+		s, ok := actionShapes[e.Action]
+		return s, ok
+	}
+	s, ok := observationShapes[e.Observation]
+	return s, ok
+}
+
+// condensationShape allows a list of ids or a range, and a summary only with its offset.
+func condensationShape(args core.Object) shape {
+	s := shape{required: `{"forgotten_event_ids":[]}`}
+	if given(args.Get("forgotten_events_start_id")) && given(args.Get("forgotten_events_end_id")) {
+		s.required = `{"forgotten_events_start_id":0,"forgotten_events_end_id":0}`
+	}
+	if given(args.Get("summary")) {
+		s.required = merge(s.required, `{"summary":"","summary_offset":0}`)
+	}
+	return s
+}
+
+// given reports whether the JSON text of a field is there and not null.
+func given(value string) bool { return value != "" && value != "null" }
+
+// fit splits o into what OpenHands accepts and the rest, and adds what it requires.
+func (s shape) fit(o core.Object) (fitted, moved core.Object, added []string) {
+	var kept, rest fields
+	var present []string
+	for name, value := range o.All() {
+		required := s.required.Get(name) != ""
+		if (required && given(value) || slices.Contains(s.optional, name)) && wellFormed(name, value) {
+			kept.add(name, value)
+			if required {
+				present = append(present, name)
+			}
+		} else {
+			rest.add(name, value)
+		}
+	}
+	for name, value := range s.required.All() {
+		if !slices.Contains(present, name) {
+			kept.add(name, value)
+			added = append(added, name)
+		}
+	}
+	return kept.object(), rest.object(), added
+}
+
+func decodes(value string, into any) bool { return json.Unmarshal([]byte(value), into) == nil }
+
+// wellFormed checks the arguments and extras whose values OpenHands checks or would misread.
+func wellFormed(name, value string) bool {
+	switch name {
+	case "recall_type":
+		return value == `"`+core.RecallWorkspace+`"` || value == `"`+core.RecallKnowledge+`"`
+	case "is_input":
+		return value == "true" || value == "false" // The string "false" is true in Python.
+	case "metadata":
+		for field, v := range core.Object(value).All() {
+			if (field == "exit_code" || field == "pid" || field == "prefix" || field == "suffix") && v == "null" {
+				return false
+			}
+		}
+		return decodes(value, &struct {
+			core.RunMetadata
+			PID                int
+			Username, Hostname string
+			Interpreter        string `json:"py_interpreter_path"`
+		}{})
+	case "microagent_knowledge":
+		var items []map[string]string
+		return decodes(value, &items) && !slices.ContainsFunc(items, func(item map[string]string) bool {
+			return len(item) != 3 || item["name"] == "" || item["trigger"] == "" || item["content"] == ""
+		})
+	}
+	return true
+}
+
+// accepted checks the top-level fields that OpenHands reads.
+func accepted(name, value string) bool {
+	switch name {
+	case carriedField:
+		return false
+	case "tool_call_metadata":
+		var call struct {
+			Name     *string `json:"function_name"`
+			ID       *string `json:"tool_call_id"`
+			Total    *int    `json:"total_calls_in_response"`
+			Response *struct {
+				Choices []struct {
+					Message struct {
+						Content   string
+						ToolCalls []struct{ Function struct{ Name, Arguments string } } `json:"tool_calls"`
+					}
+				}
+			} `json:"model_response"`
+		}
+		return decodes(value, &call) && call.Name != nil && call.ID != nil && call.Total != nil && call.Response != nil
+	case "llm_metrics":
+		type usage struct {
+			Prompt     int `json:"prompt_tokens"`
+			Completion int `json:"completion_tokens"`
+		}
+		var m struct {
+			Cost  float64 `json:"accumulated_cost"`
+			Usage usage   `json:"accumulated_token_usage"`
+		}
+		for field, v := range core.Object(value).All() {
+			if v == "null" && field != "max_budget_per_task" {
+				return false
+			}
+		}
+		return decodes(value, &m) && m.Cost >= 0
+	}
+	return true
+}
+
+// mendCall returns tool_call_metadata with the fields that OpenHands requires,
+// or nothing if call does not name a tool call.
+func mendCall(call core.Object) core.Object {
+	if call.String("tool_call_id") == "" {
+		return ""
+	}
+	var total int
+	decodes(cmp.Or(call.Get("total_calls_in_response"), "1"), &total)
+	return core.ObjectOf(map[string]any{
+		"function_name": call.String("function_name"), "tool_call_id": call.String("tool_call_id"),
+		"model_response": core.Object(`{"choices":[]}`), "total_calls_in_response": max(total, 1),
+	})
+}
