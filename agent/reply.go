@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/llm"
+)
+
+// record returns the events that log a model's reply.
+func (t *turn) record(box *toolbox, reply *llm.Reply, totals Totals) ([]core.Event, error) {
+	var buffer [512]byte
+	more := object(buffer[:0]).metrics(totals, reply)
+	if len(reply.State) > 0 && json.Valid(reply.State) && utf8.Valid(reply.State) {
+		more = more.raw(core.FieldProviderState, string(reply.State))
+	}
+	if len(reply.ToolCalls) == 0 {
+		return t.recordText(reply, more.done())
+	}
+	more = more.text(core.FieldThought, reply.Text)
+	events := make([]core.Event, len(reply.ToolCalls))
+	for i, call := range reply.ToolCalls {
+		e, cut := &events[i], reply.Truncated && i == len(events)-1
+		kind, args, err := box.resolve(call, cut, t.c.registry)
+		if err == nil {
+			*e = t.run.action(kind, args, t.prompt)
+		} else {
+			*e = core.Failure(err)
+			e.About = core.To(t.prompt)
+			call.Name, call.Arguments = cmp.Or(clip(call.Name, 256), "unnamed"), clip(call.Arguments, output.Limit)
+		}
+		if string(args) == call.Arguments {
+			call.Arguments = ""
+		}
+		e.More = more.call(call, len(events)).done()
+		more = more[:0]
+	}
+	return events, nil
+}
+
+// call adds a [core.ToolCallMetadata] field.
+func (o object) call(call llm.ToolCall, total int) object {
+	return o.open(core.FieldToolCall).text("function_name", call.Name).text("tool_call_id", call.ID).
+		count("total_calls_in_response", int64(total)).text("arguments", call.Arguments).close()
+}
+
+func (t *turn) recordText(reply *llm.Reply, more core.Object) ([]core.Event, error) {
+	var events []core.Event
+	if strings.TrimSpace(reply.Text) != "" {
+		args := core.MessageArgs{Content: reply.Text, WaitForResponse: !reply.Truncated}
+		events = append(events, t.run.action(core.KindMessage, core.ObjectOf(args), t.prompt))
+	}
+	if reply.Truncated {
+		events = append(events, core.Failure(core.Errorf(core.ErrTooLarge, cutText)))
+	}
+	if len(events) == 0 {
+		return nil, errNoReply
+	}
+	events[0].More = more
+	return events, nil
+}
+
+// adopt returns an Agent's actions as the log takes them.
+func (t *turn) adopt(actions []core.Event, totals Totals) ([]core.Event, error) {
+	events := make([]core.Event, len(actions))
+	for i, a := range actions {
+		if a.Action == "" {
+			return nil, fmt.Errorf("the agent returned a %.64q observation; it may return only actions", a.Observation)
+		}
+		var more object
+		if i == 0 {
+			more = more.metrics(totals, nil)
+		}
+		// Every action counts as a call, so that the ledger knows when the step is whole.
+		more = more.call(llm.ToolCall{Name: toolName(a.Action)}, len(actions))
+		e := t.run.action(a.Action, a.Args, t.prompt)
+		e.Timeout, e.More = a.Timeout, more.done()
+		for name, value := range a.More.All() {
+			if name != core.FieldMetrics && name != core.FieldToolCall {
+				e.More = e.More.With(name, json.RawMessage(value))
+			}
+		}
+		// A step with a bad action is refused whole.
+		if _, err := e.Normalize(); err != nil {
+			return nil, fmt.Errorf("the agent's %.64q action is not valid: %w", a.Action, err)
+		}
+		events[i] = e
+	}
+	return events, nil
+}
