@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"context"
 	"io/fs"
 
 	"github.com/ohfw/ohfw/core"
@@ -51,3 +52,21 @@ func DirNames(entries []fs.DirEntry) []string {
 	}
 	return names
 }
+
+// Sessionless returns the services that a guest has while it starts.
+func Sessionless(services Services) Services {
+	return func(ctx context.Context, request Message) Message {
+		if services == nil || NeedsSession(request) {
+			return Fail(NoSession(request))
+		}
+		return services(ctx, request)
+	}
+}
+
+// NoSession returns the error for a request that is made outside any session.
+func NoSession(request Message) error {
+	return core.Errorf(core.ErrDenied, "%.40s needs a session, and this call belongs to none", request[0])
+}
+
+// ErrCallEnded answers a request that comes after its call has ended.
+var ErrCallEnded = core.Errorf(core.ErrDenied, "the call has ended, and its host services with it")

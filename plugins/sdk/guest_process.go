@@ -11,7 +11,6 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
 )
 
@@ -104,7 +103,7 @@ func answer(ctx context.Context, conn wire.Conn) error {
 			reply, err = conn.Receive()
 		}
 		if err != nil {
-			return wire.Fail(core.Errorf(core.ErrDenied, "the call has ended, and its host services with it"))
+			return wire.Fail(wire.ErrCallEnded)
 		}
 		return reply
 	})

@@ -185,7 +185,7 @@ func (h *Host) send(ctx context.Context, request wire.Message) (wire.Message, er
 	defer end()
 	return wire.Open(h.plugin.Serve(ctx, request, func(ctx context.Context, ask wire.Message) wire.Message {
 		if ctx.Err() != nil {
-			return wire.Fail(core.Errorf(core.ErrDenied, "the call has ended, and its host services with it"))
+			return wire.Fail(wire.ErrCallEnded)
 		}
 		fields, err := h.serve(ctx, request, ask)
 		if err != nil {

@@ -23,7 +23,7 @@ import (
 func (h *Host) serve(ctx context.Context, request, ask wire.Message) ([]string, error) {
 	op, args := ask[0], ask[1:]
 	if request[wire.FieldSession] == "" && wire.NeedsSession(ask) {
-		return nil, core.Errorf(core.ErrDenied, "%s needs a session, and this call belongs to none", op)
+		return nil, wire.NoSession(ask)
 	}
 	switch op {
 	case wire.OpReadFile, wire.OpWriteFile, wire.OpReadDir:
