@@ -86,8 +86,8 @@ function outward(id, point) {
   throw unreachable(id, hit);
 }
 
-/** @type {(id: string) => boolean} */
-const hovered = (id) => find(id).matches(":hover");
+/** @type {(id: string, mouse: Point) => boolean} */
+const underMouse = (id, mouse) => (window === top ? reaches(elementAt(mouse.x, mouse.y), find(id)) : find(id).matches(":hover"));
 
 /** @type {(id: string) => void} */
 function focusOn(id) {
@@ -122,7 +122,7 @@ function prepareFill(id, value) {
     announce(field);
     return true;
   }
-  if (!element.matches(":read-write")) throw new Error(`element ${id} is not a text field; try click, select_option or upload_file`);
+  if (!is(element, ":read-write")) throw new Error(`element ${id} is not a text field; try click, select_option or upload_file`);
   focusOn(id);
   if (field) field.select();
   else getSelection()?.selectAllChildren(element);

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/chromedp/cdproto/page"
+
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/plugins/builtin/internal/resident"
 	"github.com/ohfw/ohfw/plugins/sandbox"
@@ -107,6 +109,7 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, steps []step, want wis
 		extras := core.BrowseExtras{TriggerByAction: call.Kind}
 		last, err := b.perform(ctx, steps, deadline)
 		if ctx.Err() != nil || !b.Alive() {
+			post(b.current().session, page.StopLoading, struct{}{})
 			return sdk.Result{}, cmp.Or(ctx.Err(), errBrowserGone)
 		}
 		if last >= 0 {

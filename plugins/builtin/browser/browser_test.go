@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,7 +19,7 @@ import (
 )
 
 // logger lets a page say what has happened to it.
-const logger = `<p id=out></p><script>function log(...words) { out.append(words.join(" ") + "; ") }</script>`
+const logger = `<p id=out style="height:1.2em"></p><script>function log(...words) { out.append(words.join(" ") + "; ") }</script>`
 
 func TestPages(t *testing.T) {
 	t.Parallel()
@@ -47,7 +46,7 @@ func TestPages(t *testing.T) {
 	})
 
 	v.step(t, "form", func() {
-		url := v.page("/form", `<form action=/echo><label>Name <input name=name value=old></label><input name=id placeholder=Gone value=x>
+		url := v.page("/form", `<form action=/echo><label>Name <input name=name value=old></label><input name=matches disabled hidden><input name=childNodes disabled hidden><input name=id placeholder=Gone value=x>
 			<input type=password name=pass aria-label=Password><textarea name=note title=Note></textarea><input type=date name=day title=Day>
 			<label for=c>Colour</label><select id=c name=colour><option value=r>Red<option value=g>Green</select>
 			<select name=size multiple title=Size><option>S<option>M<option>L</select>

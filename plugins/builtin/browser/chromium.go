@@ -70,6 +70,8 @@ func start(ctx context.Context, box *sandbox.Sandbox, config Config, session str
 		}
 	}
 	cmd := exec.Command(config.Path, strings.Fields(flags)...)
+	// These start at the temporary folder, whose full path may be too long for a socket.
+	cmd.Env = []string{"TMPDIR=.", "XDG_CONFIG_HOME=config", "XDG_CACHE_HOME=cache"}
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--no-sandbox")
 	} else {

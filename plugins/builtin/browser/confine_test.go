@@ -39,7 +39,7 @@ func TestFilesStayInTheWorkspace(t *testing.T) {
 
 	for _, url := range []string{
 		private, "file://" + private, "FILE:" + private, "link.html", "file://" + v.Workspace + "/link.html", "view-source:file://" + private,
-		"file://" + v.Workspace + "/%2e%2e/" + filepath.Base(outside) + "/private.html", "chrome://version", "javascript:1",
+		"file://" + v.Workspace + "/%2e%2e/" + filepath.Base(outside) + "/private.html", "chrome://version", "javascript:void(0)",
 	} {
 		if _, err := v.Handle(core.KindBrowse, core.BrowseArgs{URL: url}); !errors.Is(err, core.ErrDenied) {
 			t.Errorf("%s: %v", url, err)
@@ -114,12 +114,8 @@ func TestKilledHostLeavesNothing(t *testing.T) {
 		return
 	}
 	t.Parallel()
-	testenv.Need(t, "chromium")
-	temp, err := os.MkdirTemp("", "") // short, for Chromium's socket
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer os.RemoveAll(temp)
+	needBrowser(t, browser.Config{})
+	temp := t.TempDir() // too long for the path of a socket
 	host := exec.Command(os.Args[0], "-test.run=^TestKilledHostLeavesNothing$")
 	host.Env = append(os.Environ(), "OHFW_TEST_VICTIM=1", "TMPDIR="+temp)
 	out, _ := host.StdoutPipe()

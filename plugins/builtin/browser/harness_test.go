@@ -33,11 +33,15 @@ type visitor struct {
 	extras core.BrowseExtras
 }
 
-func newVisitor(t testing.TB, limits sandbox.Config, config browser.Config) *visitor {
-	config.Timeout = 2 * time.Minute
+func needBrowser(t testing.TB, config browser.Config) {
 	if missing := browser.Plugin(nil, config).Handlers[0].Unavailable; missing != "" {
 		testenv.Missing(t, missing)
 	}
+}
+
+func newVisitor(t testing.TB, limits sandbox.Config, config browser.Config) *visitor {
+	needBrowser(t, config)
+	config.Timeout = 2 * time.Minute
 	v := &visitor{t: t, box: sandbox.New(limits), mux: http.NewServeMux(), pages: &sync.Map{}}
 	v.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if page, ok := v.pages.Load(r.URL.Path); ok {

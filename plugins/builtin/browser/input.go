@@ -40,22 +40,22 @@ func (b *chromium) moveTo(ctx context.Context, id, purpose string) (point, error
 		return point{}, err
 	}
 	t.pointer = id
-	// Input reaches a frame in another process only once its new place has been
-	// drawn, and no event says when that is.
+	// The move itself may shift the page, as when a menu closes. And input reaches a
+	// frame in another process only once that is drawn, which no event announces.
 	for attempt := 0; ; attempt++ {
 		p, err := b.aim(ctx, f, id, purpose)
 		if err == nil {
 			err = t.mouse(ctx, p, input.DispatchMouseEventParams{Type: "mouseMoved"})
 		}
-		arrived := f.parent == nil
+		arrived := f.parent == nil && purpose == "hover"
 		if err == nil && !arrived {
-			err = f.call(ctx, "hovered", &arrived, id)
+			err = f.call(ctx, "underMouse", &arrived, id, p)
 		}
 		if err != nil || arrived {
 			return p, err
 		}
 		if attempt == 100 {
-			return p, fmt.Errorf("the mouse cannot reach element %s in its frame", id)
+			return p, fmt.Errorf("the mouse cannot come to rest on element %s", id)
 		}
 		_ = sleep(ctx, 2*quiet)
 	}

@@ -32,11 +32,15 @@ const squeeze = (text) => (text ?? "").replace(/\s+/g, " ").trim();
 /** Cuts at a space where it can, so that no part of a secret is left for masking to miss. @type {(text: string, limit: number) => string} */
 const cut = (text, limit) => (text.length > limit ? text.slice(0, limit).replace(/[!-~]{1,200}$/, "") + "…" : text);
 
+// A form's fields shadow its properties, and "matches" is a likely name for one.
+/** @type {(element: Element, selector: string) => boolean} */
+const is = (element, selector) => Element.prototype.matches.call(element, selector);
+
 /** The children that are drawn. @type {(node: Element) => Iterable<Node>} */
 function childrenOf(node) {
   if (node instanceof HTMLSlotElement && node.assignedNodes().length) return node.assignedNodes();
   if (node instanceof HTMLDetailsElement && !node.open) return node.querySelectorAll(":scope > summary");
-  return (node.shadowRoot ?? node).childNodes;
+  return node instanceof HTMLFormElement ? Reflect.get(Node.prototype, "childNodes", node) : (node.shadowRoot ?? node).childNodes;
 }
 
 /** @type {(element: Element, style: CSSStyleDeclaration) => boolean} */
@@ -50,7 +54,7 @@ function focused() {
 }
 
 /** @type {(element: Element) => boolean} */
-const disabled = (element) => element.matches(":disabled, [aria-disabled=true]");
+const disabled = (element) => is(element, ":disabled, [aria-disabled=true]");
 
 /** @type {(element: Element, style: CSSStyleDeclaration, inPointer: boolean) => string} */
 function roleOf(element, style, inPointer) {
@@ -59,7 +63,8 @@ function roleOf(element, style, inPointer) {
   if (element instanceof HTMLInputElement) return INPUT_ROLES.get(element.type) ?? "textbox";
   if (element instanceof HTMLSelectElement) return element.multiple ? "listbox" : "combobox";
   if (element.localName === "a" && element.hasAttribute("href")) return "link";
-  if (element.matches("[contenteditable]:read-write")) return "textbox";
+  if (is(element, "[contenteditable]:read-write")) return "textbox";
+  if (element.localName === "svg" && element.querySelector("text, a, foreignObject")) return "figure";
   const role = ROLES.get(element.localName);
   if (role) return role;
   if (element.getAttribute("draggable") === "true") return "draggable";
@@ -110,12 +115,12 @@ function detailsOf(element, role) {
     add("id", element.getAttribute("id") ?? "");
   }
   add("value", element.getAttribute("aria-valuetext") ?? element.getAttribute("aria-valuenow") ?? "");
-  if (element.matches("input:checked, [aria-checked=true]")) all.push("checked");
-  if (element.matches("details[open] > summary, [aria-expanded=true]")) all.push("expanded");
-  if (element.matches("details:not([open]) > summary, [aria-expanded=false]")) all.push("collapsed");
+  if (is(element, "input:checked, [aria-checked=true]")) all.push("checked");
+  if (is(element, "details[open] > summary, [aria-expanded=true]")) all.push("expanded");
+  if (is(element, "details:not([open]) > summary, [aria-expanded=false]")) all.push("collapsed");
   for (const flag of ["selected", "pressed"]) if (element.getAttribute("aria-" + flag) === "true") all.push(flag);
-  if (element.matches(":required, [aria-required=true]")) all.push("required");
-  if (element.matches("input:user-invalid, textarea:user-invalid, select:user-invalid")) {
+  if (is(element, ":required, [aria-required=true]")) all.push("required");
+  if (is(element, "input:user-invalid, textarea:user-invalid, select:user-invalid")) {
     add("invalid", /** @type {HTMLInputElement} */ (element).validationMessage);
   }
   if (disabled(element)) all.push("disabled");
@@ -143,6 +148,7 @@ function walk(budget, windowed) {
   const flush = (depth) => {
     const room = Math.max(budget - used, 200);
     const name = cut(text.trim(), room);
+    below ||= text.length > room;
     if (name) push({ depth, element: owner, role: "text", name, details: "" });
     (text = ""), (owner = null);
   };
@@ -159,7 +165,7 @@ function walk(budget, windowed) {
       }
     }
     const style = getComputedStyle(element);
-    if (!drawn(element, style) || element.matches("[aria-hidden=true], [inert]")) return;
+    if (!drawn(element, style) || is(element, "[aria-hidden=true], [inert]")) return;
     const visible = style.visibility === "visible";
     const role = visible ? roleOf(element, style, inPointer) : "";
     const breaks = role !== "" || element.localName === "br" || !/^(inline|contents)/.test(style.display);
@@ -170,7 +176,7 @@ function walk(budget, windowed) {
       if (role === "img" && !line.name && element.localName !== "canvas" && (inPointer || style.cursor !== "pointer")) return;
       push(line);
     }
-    if (OPAQUE.has(element.localName) && !(element.localName === "svg" && !role)) return;
+    if (OPAQUE.has(element.localName) && role !== "figure") return;
     const inner = role ? depth + 1 : depth;
     for (const child of childrenOf(element)) {
       if (used + text.length > budget) {
@@ -226,6 +232,7 @@ function readTree(budget) {
     url: (location.protocol === "chrome-error:" ? (navigation?.name ?? "") : location.href).slice(0, 10_000),
     title: document.title.slice(0, 10_000),
     status: navigation?.responseStatus ?? 0,
+    pdf: document.contentType === "application/pdf",
     loading: document.readyState !== "complete",
     focused: active ? idOf(active) : "",
     top: Math.round(scrollY),

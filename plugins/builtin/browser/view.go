@@ -36,7 +36,7 @@ type reading struct {
 	}
 	URL, Title, Focused string
 	Status              int
-	Loading             bool
+	Loading, PDF        bool
 	Top, Height         int
 }
 
@@ -168,6 +168,7 @@ func (b *chromium) report(v view, want wish, bounds output.Config, extras core.B
 		line(true, "[%s]", note)
 	}
 	line(v.Loading, "[The page is still loading.]")
+	line(v.PDF, "[This is a PDF, whose text the browser cannot read. Use a command such as pdftotext on a copy.]")
 	line(true, "URL: %s", short(v.URL, 500))
 	line(v.Title != "", "Title: %s", short(v.Title, 300))
 	line(v.Status >= 400, "HTTP status: %d", v.Status)
