@@ -15,6 +15,7 @@ import (
 type verdict struct {
 	Guard string `json:"guard"`
 	core.Verdict
+	Kind string `json:"kind"` // of the action
 }
 
 // judge runs the guards and returns the verdicts that ask for approval. It may
@@ -25,7 +26,7 @@ func (d *Dispatcher) judge(j *job, t *table, call *core.Call, final bool) ([]ver
 		if len(g.Kinds) > 0 && !slices.Contains(g.Kinds, call.Kind) {
 			continue
 		}
-		v := verdict{g.Name, d.check(j, g, *call)}
+		v := verdict{Guard: g.Name, Verdict: d.check(j, g, *call)}
 		if j.ctx.Err() != nil {
 			return nil, context.Cause(j.ctx)
 		}
@@ -95,7 +96,7 @@ func (d *Dispatcher) ask(j *job, asks []verdict, args core.Object) error {
 		guards, reasons = append(guards, v.Guard), append(reasons, cmp.Or(v.Reason, "no reason given"))
 	}
 	question := core.Verdict{Decision: core.Ask, Reason: strings.Join(reasons, "; "), Args: cmp.Or(args, "{}")}
-	if _, err := d.record(j, verdict{strings.Join(guards, ", "), question}); err != nil {
+	if _, err := d.record(j, verdict{Guard: strings.Join(guards, ", "), Verdict: question}); err != nil {
 		return err
 	}
 	return d.stream.Sync()
@@ -104,7 +105,7 @@ func (d *Dispatcher) ask(j *job, asks []verdict, args core.Object) error {
 // deny records a denial and returns the action's error.
 func (d *Dispatcher) deny(j *job, guard, reason string) error {
 	// Whether or not this is stored, the error observation gives the reason.
-	_, _ = d.record(j, verdict{guard, core.Verdict{Decision: core.Deny, Reason: reason}})
+	_, _ = d.record(j, verdict{Guard: guard, Verdict: core.Verdict{Decision: core.Deny, Reason: reason}})
 	return core.Errorf(core.ErrDenied, "The guard %q denied this action: %s", guard, reason)
 }
 
@@ -112,6 +113,7 @@ func (d *Dispatcher) record(j *job, v verdict) (core.Event, error) {
 	if j.ctx.Err() != nil {
 		return core.Event{}, context.Cause(j.ctx)
 	}
+	v.Kind = j.action.Action
 	e := core.NewObservation(core.KindGuardVerdict, v.Reason, v)
 	e.About, e.Agent = core.To(j.action.ID), j.action.Agent
 	return d.append(e)

@@ -12,12 +12,19 @@ import (
 // Write durably replaces the file at path. While it works, there is a
 // temporary file beside path whose name starts with a dot.
 func Write(path string, data []byte, mode fs.FileMode) error {
+	return WriteFunc(path, mode, func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// WriteFunc is like [Write], with the content that fill writes.
+func WriteFunc(path string, mode fs.FileMode, fill func(*os.File) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".tmp-*")
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
+	if err = errors.Join(fill(file), file.Chmod(mode), file.Sync(), file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

@@ -1,0 +1,92 @@
+package ohfw
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/agent/memory"
+	"github.com/ohfw/ohfw/config"
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/builtin/browser"
+	"github.com/ohfw/ohfw/plugins/builtin/files"
+	"github.com/ohfw/ohfw/plugins/builtin/mcp"
+	"github.com/ohfw/ohfw/plugins/builtin/python"
+	"github.com/ohfw/ohfw/plugins/builtin/shell"
+	"github.com/ohfw/ohfw/plugins/builtin/tasks"
+	"github.com/ohfw/ohfw/plugins/builtin/think"
+	"github.com/ohfw/ohfw/plugins/sdk"
+)
+
+type builtin struct {
+	name    string
+	enabled bool
+	load    func() error
+}
+
+func (h *Host) builtins() []builtin {
+	s, box, add := &h.settings, h.sandbox, h.plugins.AddBuiltin
+	return []builtin{
+		{"think", s.Agent.EnableThink, func() error { return add(think.Plugin()) }},
+		{"shell", s.Agent.EnableCmd, func() error { return add(shell.Plugin(box, shell.Config{Timeout: s.Sandbox.Timeout})) }},
+		{"files", s.Agent.EnableEditor, func() error { return add(files.Plugin(box)) }},
+		{"python", s.Agent.EnableJupyter, func() error {
+			return add(python.Plugin(box, python.Config{Path: s.Python.Path, Timeout: s.Sandbox.Timeout}))
+		}},
+		{"browser", s.Agent.EnableBrowsing && s.Core.EnableBrowser, func() error {
+			return add(browser.Plugin(box, browser.Config{Path: s.Browser.Path, NoNetwork: !s.Sandbox.Network}))
+		}},
+		{"mcp", s.Agent.EnableMCP, func() error {
+			var cfg mcp.Config
+			for _, server := range s.MCP.Servers {
+				cfg.Servers = append(cfg.Servers, mcp.Server(server))
+			}
+			return add(mcp.Plugin(box, cfg))
+		}},
+		{"tasks", s.Agent.EnablePlanMode, func() error { return add(tasks.Plugin()) }},
+		{"memory", s.Agent.EnablePromptExtensions && s.EventStream.Has(config.SubscriberMemory), func() error {
+			cfg := memory.Config{Disabled: s.Agent.DisabledMicroagents, Secrets: s.Sandbox.Secrets, Logger: h.cfg.Logger}
+			if s.Home != "" {
+				user, _ := os.UserHomeDir() // Without one, there are no skills in it.
+				cfg.Dirs = memory.UserDirs(s.Home, user)
+			}
+			return h.registry.Add(memory.Plugin(cfg))
+		}},
+		{"delegate", s.Core.MaxDelegateDepth > 0, func() error {
+			h.agent.Delegator = agent.NewDelegator(s.Core.MaxDelegateDepth)
+			return h.registry.Add(h.agent.Delegator.Plugin())
+		}},
+	}
+}
+
+func (h *Host) loadBuiltins() error {
+	var names []string
+	for _, b := range h.builtins() {
+		names = append(names, b.name)
+		if h.cfg.Builtins == nil && b.enabled || slices.Contains(h.cfg.Builtins, b.name) {
+			if err := b.load(); err != nil {
+				return err
+			}
+		}
+	}
+	for _, name := range h.cfg.Builtins {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("there is no built-in plugin %q; they are %s", name, strings.Join(names, ", "))
+		}
+	}
+	guards := []sdk.Guard{h.sandbox.Guard()}
+	if h.settings.Security.ConfirmationMode {
+		guards = append(guards, sdk.Guard{Name: "confirmation_mode", Func: confirm})
+	}
+	return h.plugins.AddBuiltin(sdk.Plugin{Name: "approval", Guards: guards})
+}
+
+func confirm(_ context.Context, call *sdk.Call) (sdk.Verdict, error) {
+	if core.IsRunnable(call.Kind) {
+		return sdk.Verdict{Decision: core.Ask, Reason: "[security] confirmation_mode is on"}, nil
+	}
+	return sdk.Verdict{Decision: core.Allow}, nil
+}

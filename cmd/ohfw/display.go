@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"sync"
+
+	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/stream"
+)
+
+// display prints a live session's events.
+type display struct {
+	sub *stream.Subscription
+	// asked gets a value when a guard asks for the user's approval.
+	asked chan struct{}
+
+	mu      sync.Mutex
+	printer printer
+	failure error
+}
+
+// show starts printing the events that a session has gained since it was opened.
+func show(session *ohfw.Session, p printer) (d *display, err error) {
+	d = &display{printer: p, asked: make(chan struct{}, 1)}
+	_, streams := p.(*transcript)
+	d.sub, err = session.Stream().Subscribe(stream.Subscriber{ID: "main", Filter: stream.Filter{From: session.Resumed(), Progress: streams}, To: d})
+	return d, err
+}
+
+func (d *display) Receive(ctx context.Context, e core.Event) error {
+	return d.ReceiveBatch(ctx, []core.Event{e})
+}
+
+func (d *display) ReceiveBatch(_ context.Context, events []core.Event) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, e := range events {
+		d.printer.print(e)
+		if e.Observation == core.KindGuardVerdict && core.Decision(e.Extras.String("verdict")) == core.Ask {
+			select {
+			case d.asked <- struct{}{}:
+			default:
+			}
+		}
+	}
+	d.failure = d.printer.flush()
+	return nil
+}
+
+// catchUp waits until all that is in the log is printed, however slow the reader.
+func (d *display) catchUp() { _ = d.sub.CatchUp(context.Background()) }
+
+// err returns why output was lost, if it was.
+func (d *display) err() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.failure
+}

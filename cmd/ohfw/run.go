@@ -1,0 +1,255 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/config"
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/textfile"
+	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/stream"
+)
+
+// run is one invocation of the run command.
+type run struct {
+	*app
+	hostFlags
+	id              string
+	scriptFile      string
+	approve, reject bool
+
+	task    string
+	script  script
+	host    *ohfw.Host
+	session *ohfw.Session
+	display *display
+}
+
+func (a *app) runCommand() *cobra.Command {
+	r := &run{app: a}
+	cmd := &cobra.Command{
+		Use:   "run [TASK]",
+		Short: "Run an agent on a task, or play a script of actions",
+		Long: `Run an agent on a task ("-" reads it from stdin). With no task, on a terminal, hold a conversation.
+With --script, play actions from JSON Lines instead, which needs no model.`,
+		Example: `  ohfw run --model anthropic/claude-sonnet-4-5 "make the failing test pass"
+  echo '{"action":"run","args":{"command":"ls"}}' | ohfw run --script -
+  ohfw run --session ID --approve`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := r.readInput(args); err != nil {
+				return err
+			}
+			return r.execute(cmd.Context())
+		},
+	}
+	r.add(cmd)
+	cmd.Flags().StringVar(&r.id, "session", "", "resume the session `ID`, or start it")
+	cmd.Flags().StringVar(&r.scriptFile, "script", "", "play the actions in `FILE`; - is stdin")
+	cmd.Flags().BoolVar(&r.approve, "approve", false, "approve the action that the session waits on, and go on")
+	cmd.Flags().BoolVar(&r.reject, "reject", false, "reject that action, and go on")
+	_ = cmd.RegisterFlagCompletionFunc("session", a.completeSessions)
+	return cmd
+}
+
+// readInput checks the command line, and reads the task or the script.
+func (r *run) readInput(args []string) (err error) {
+	r.task = strings.Join(args, " ")
+	switch decides := r.approve || r.reject; {
+	case r.approve && r.reject:
+		return usagef("give --approve or --reject, not both")
+	case decides && r.id == "":
+		return usagef("--approve and --reject need --session ID")
+	case r.id != "" && stream.CheckName(r.id) != nil:
+		return usagef("--session: %w", stream.CheckName(r.id))
+	case len(args) > 0 && r.scriptFile != "":
+		return usagef("give a task or --script, not both")
+	case r.scriptFile != "":
+		r.script, err = openScript(r.scriptFile)
+	case r.task == "-":
+		text, readErr := io.ReadAll(io.LimitReader(textfile.NewReader(os.Stdin), core.MaxEventSize))
+		r.task, err = string(text), readErr
+	case len(args) == 0 && r.id == "" && !r.interactive():
+		return usagef("give a task, as in: ohfw run \"make the failing test pass\"; or play actions with --script FILE")
+	}
+	if len(args) > 0 && strings.TrimSpace(r.task) == "" {
+		return usagef("the task is empty")
+	}
+	if info, statErr := os.Stat(r.workspace); r.workspace != "" && (statErr != nil || !info.IsDir()) {
+		return usagef("--workspace: %s is not a folder", r.workspace)
+	}
+	return err
+}
+
+// interactive reports whether there is a user to ask.
+func (r *run) interactive() bool {
+	return !r.json && r.scriptFile != "-" && isTerminal(os.Stdin) && isTerminal(os.Stdout)
+}
+
+func (r *run) execute(ctx context.Context) (err error) {
+	if r.host, err = r.openHost(ctx, &r.hostFlags, r.adjust); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.host.Close(context.Background())) }()
+	if err := r.check(ctx); err != nil {
+		return err
+	}
+	if r.session, err = r.host.Session(ctx, ohfw.SessionConfig{ID: r.id, Workspace: r.workspace}); err != nil {
+		return err
+	}
+	if r.display, err = show(r.session, r.printer(ctx)); err != nil {
+		return err
+	}
+	if err = r.drive(ctx); ctx.Err() != nil {
+		_ = r.session.Interrupt() // Close reports a log that cannot be written.
+		err = exitf(exitInterrupted, "interrupted; go on with: ohfw run --session %s", r.session.ID())
+	}
+	r.display.catchUp()
+	if closeErr := r.session.Close(context.Background()); closeErr != nil && !errors.Is(err, closeErr) {
+		err = errors.Join(err, closeErr)
+	}
+	r.sayWhere()
+	return errors.Join(err, r.display.err())
+}
+
+// adjust lets a run that may not need a model go without one.
+func (r *run) adjust(cfg *ohfw.Config) {
+	if r.script == nil && r.task != "" {
+		return
+	}
+	withoutModel(cfg)
+	if events := &cfg.Settings.EventStream; r.script != nil && cfg.Settings.LLM.Model == "" {
+		events.Subscribers = slices.DeleteFunc(slices.Clone(events.Subscribers), func(name string) bool { return name == config.SubscriberAgent })
+	}
+}
+
+// check refuses, before a session is made, a run that could do nothing.
+func (r *run) check(ctx context.Context) error {
+	settings := r.host.Settings()
+	if r.script != nil {
+		return nil
+	}
+	if r.task == "" && r.id != "" {
+		_, err := r.host.Store().Len(ctx, r.id)
+		if err == nil || !errors.Is(err, stream.ErrNotFound) {
+			return err
+		}
+		if r.approve || r.reject || !r.interactive() {
+			return usagef("%w; give a task to start it", err)
+		}
+	}
+	if !settings.EventStream.Has(config.SubscriberAgent) {
+		return usagef(`no agent would take the task; add "agent_controller" to [event_stream] subscribers`)
+	}
+	if settings.LLM.Model == "" {
+		return usagef("no model is chosen; pass --model PROVIDER/NAME, or set LLM_MODEL or [llm] model (--script needs none)")
+	}
+	return nil
+}
+
+func (r *run) printer(ctx context.Context) printer {
+	switch {
+	case r.json:
+		return newJSONLines()
+	case r.script != nil:
+		return newTimeline(ctx, r.host.Store(), r.session.ID())
+	}
+	return newTranscript()
+}
+
+// drive feeds the session until it is done, and returns how that went.
+func (r *run) drive(ctx context.Context) error {
+	if r.approve || r.reject {
+		held := r.session.Held()
+		if len(held) == 0 {
+			return usagef("no action of session %s awaits approval", r.id)
+		}
+		if err := r.session.Decide(held[0].Action, r.approve, ""); err != nil {
+			return err
+		}
+	}
+	if r.script == nil && r.interactive() {
+		return r.converse(ctx)
+	}
+	if r.script != nil || r.task != "" {
+		if _, err := r.rest(ctx); err != nil { // What was left open comes first.
+			return err
+		}
+	}
+	var err error
+	switch {
+	case r.script != nil:
+		return r.play(ctx)
+	case r.task != "":
+		_, err = r.session.Send(r.task)
+	case !r.approve && !r.reject && len(r.session.Held()) == 0 && r.session.Status().State != core.StateLoading:
+		err = r.session.Resume()
+	}
+	if err != nil {
+		return err
+	}
+	status, err := r.rest(ctx)
+	if err != nil {
+		return err
+	}
+	return r.outcome(status)
+}
+
+// rest waits until the session is at rest with no action held.
+func (r *run) rest(ctx context.Context) (agent.Status, error) {
+	for {
+		status, err := r.session.Wait(ctx)
+		if err != nil || len(r.session.Held()) == 0 {
+			return status, err
+		}
+		if err := r.seekApproval(ctx); err != nil {
+			return status, err
+		}
+	}
+}
+
+// outcome returns the error for an agent at rest, if it did not do its task.
+func (r *run) outcome(status agent.Status) error {
+	again := "go on with: ohfw run --session " + r.session.ID()
+	switch status.Cause {
+	case "", agent.CauseFinished, agent.CauseReplied:
+		return nil
+	case agent.CauseRejected:
+		return errors.New("the agent declined the task")
+	case agent.CauseLimit:
+		return exitf(exitLimit, "%s\n%s", status.Reason, again)
+	case agent.CauseStuck:
+		return exitf(exitStuck, "%s\n%s \"ADVICE\"", status.Reason, again)
+	case agent.CausePaused, agent.CauseStopped, agent.CauseInterrupted:
+		return exitf(exitInterrupted, "the agent is %s; %s", status.State, again)
+	}
+	if status.ErrorID == llm.ErrConfig {
+		return usagef("%s", status.Reason)
+	}
+	return fmt.Errorf("%s\n%s", status.Reason, again)
+}
+
+// sayWhere tells the user where the log is, unless it is gone with the process.
+func (r *run) sayWhere() {
+	where := ""
+	if files, ok := r.host.Store().(stream.FileStore); ok {
+		where = "; log: " + files.Path(r.session.ID())
+	} else if r.host.Settings().Core.FileStore == config.StoreMemory {
+		where = "; the log was in memory only"
+	}
+	out := os.Stdout
+	if r.json {
+		out = os.Stderr
+	}
+	_, _ = fmt.Fprintf(out, "\nSession %s%s\n", r.session.ID(), where)
+}

@@ -1,0 +1,219 @@
+// Package ohfw embeds the agent framework in a Go program: [Open] a host, start
+// or resume a [Session], and send it actions or tasks.
+package ohfw
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/config"
+	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/plugins"
+	"github.com/ohfw/ohfw/plugins/sandbox"
+	"github.com/ohfw/ohfw/plugins/sdk"
+	"github.com/ohfw/ohfw/registry"
+	"github.com/ohfw/ohfw/stream"
+)
+
+// Config says what a host is made of. The zero Config has the built-in plugins,
+// keeps events in memory, and reads nothing from OHFW_HOME or the environment.
+type Config struct {
+	// Settings default to [config.Default]. Pass the result of [config.Load] to
+	// behave like the ohfw command, installed plugins included.
+	Settings *config.Settings
+	// Store, if set, is used instead of the one that the settings name. The host does not close it.
+	Store stream.Store
+
+	// Builtins names the built-in plugins to load, of think, shell, files, python,
+	// browser, mcp, tasks, memory and delegate. Nil loads all that the settings enable.
+	Builtins []string
+	// Plugins are the program's own. They have every permission.
+	Plugins []sdk.Plugin
+	// Replaces lists the built-in kinds that Plugins take over.
+	Replaces []string
+	// PluginDirs are folders with a plugin.toml, each granted what it asks.
+	PluginDirs []string
+	// Linked are plugins that run only if a manifest with runtime "native" names
+	// them, under that manifest's permissions.
+	Linked []sdk.Plugin
+
+	// Model is the agent's model. Sessions that only get actions need none.
+	Model llm.Model
+	// Provider opens the models that the settings name, if Model is nil. Pass
+	// Open from package llm/provider; a program that does not, links no vendor SDK.
+	Provider func(llm.Config) (llm.Model, error)
+	// Agent, if set, chooses the actions instead of a model.
+	Agent agent.Agent
+	// Instructions are added to the agent's system prompt.
+	Instructions string
+
+	// Approve, if set, decides each action that awaits the user's approval. It
+	// may block. Otherwise such an action waits for [Session.Decide].
+	Approve func(ctx context.Context, request Approval) bool
+	// Logger defaults to slog's.
+	Logger *slog.Logger
+}
+
+// Host runs sessions on one store and one set of plugins. It is safe for
+// concurrent use, and two hosts share nothing.
+type Host struct {
+	cfg      Config
+	settings config.Settings
+	secrets  stream.Secrets
+	store    stream.Store
+	registry registry.Registry
+	sandbox  *sandbox.Sandbox
+	plugins  *plugins.Manager
+	agent    agent.Config
+	owned    []io.Closer
+
+	mu       sync.Mutex
+	sessions map[string]*Session
+	ending   map[string]*Session // those that are closing
+	closed   bool
+	opening  sync.WaitGroup
+}
+
+// Open loads a host's plugins. Their processes and instances start on first use.
+func Open(ctx context.Context, cfg Config) (*Host, error) {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	h := &Host{cfg: cfg, settings: config.Default(), store: cfg.Store, sessions: map[string]*Session{}, ending: map[string]*Session{}}
+	if cfg.Settings != nil {
+		h.settings = *cfg.Settings
+	}
+	if err := h.settings.Validate(); err != nil {
+		return nil, err
+	}
+	h.secrets.Add(h.settings.Credentials()...)
+	if err := h.open(ctx); err != nil {
+		return nil, errors.Join(err, h.Close(ctx))
+	}
+	return h, nil
+}
+
+func (h *Host) open(ctx context.Context) (err error) {
+	s := &h.settings
+	if s.Home != "" {
+		// Whatever needs the folder reports why it cannot be written.
+		_ = os.MkdirAll(s.Home, 0o700)
+	}
+	if h.store == nil {
+		if h.store, err = OpenStore(ctx, *s, h.cfg.Logger); err != nil {
+			return err
+		}
+		h.owned = append(h.owned, h.store)
+	}
+	protected := h.protected()
+	secretEnv := map[string]string{}
+	for _, name := range s.Sandbox.Secrets {
+		secretEnv[name] = s.Secrets[name]
+	}
+	h.sandbox = sandbox.New(sandbox.Config{
+		Disabled: !s.Sandbox.Enabled, NoNetwork: !s.Sandbox.Network, Read: s.Sandbox.Read, Write: s.Sandbox.Write,
+		PassEnv: s.Sandbox.Env, Env: s.Sandbox.RuntimeStartupEnvVars, SecretEnv: secretEnv, Secrets: &h.secrets,
+		Protected: protected, CacheDir: h.inHome("cache", "workspaces"), SpillDir: h.inHome("cache", "output"),
+	})
+	h.owned = append(h.owned, h.sandbox)
+	h.plugins = plugins.New(plugins.Config{
+		Registry: &h.registry, Store: h.store, Sandbox: h.sandbox, CacheDir: h.inHome("cache"), InstallDir: h.inHome("plugins"),
+		Protected: protected, Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,
+		Logger: h.cfg.Logger, Linked: h.cfg.Linked,
+	})
+	if err := h.configureAgent(); err != nil {
+		return err
+	}
+	if err := h.loadBuiltins(); err != nil {
+		return err
+	}
+	for _, p := range h.cfg.Plugins {
+		if err := h.plugins.Add(p, h.cfg.Replaces...); err != nil {
+			return err
+		}
+	}
+	for _, dir := range h.cfg.PluginDirs {
+		if err := h.plugins.LoadDir(ctx, dir); err != nil {
+			return err
+		}
+	}
+	return h.plugins.LoadInstalled()
+}
+
+// inHome returns a path in OHFW_HOME, or "" if the host has no home.
+func (h *Host) inHome(names ...string) string {
+	if h.settings.Home == "" {
+		return ""
+	}
+	return filepath.Join(h.settings.Home, filepath.Join(names...))
+}
+
+// protected returns what commands and plugins must never reach.
+func (h *Host) protected() []string {
+	paths := []string{h.settings.Home}
+	if files, ok := h.store.(stream.FileStore); ok {
+		paths = append(paths, files.Dir)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
+// Settings returns the host's settings. The caller must not change their maps and slices.
+func (h *Host) Settings() config.Settings { return h.settings }
+
+// Store returns the host's store, for reading sessions.
+func (h *Host) Store() stream.Store { return h.store }
+
+// Registry returns the host's kinds of action and guards.
+func (h *Host) Registry() *registry.Registry { return &h.registry }
+
+// Plugins returns the host's plugins, to list, install, load or reload them.
+func (h *Host) Plugins() *plugins.Manager { return h.plugins }
+
+// Sandbox returns what confines the host's child processes.
+func (h *Host) Sandbox() *sandbox.Sandbox { return h.sandbox }
+
+// Close closes the open sessions and ends every plugin and child process. It
+// waits for subscribers and plugins until ctx ends, and for each at most
+// shutdown_timeout.
+func (h *Host) Close(ctx context.Context) error {
+	h.mu.Lock()
+	again := h.closed
+	h.closed = true
+	h.mu.Unlock()
+	if again {
+		return nil
+	}
+	h.opening.Wait()
+	h.mu.Lock()
+	sessions := slices.Collect(maps.Values(h.sessions))
+	h.mu.Unlock()
+
+	errs := make([]error, len(sessions))
+	var wg sync.WaitGroup
+	for i, s := range sessions {
+		wg.Go(func() { errs[i] = s.Close(ctx) })
+	}
+	wg.Wait()
+	if h.plugins != nil {
+		ctx, cancel := h.shutdown(ctx)
+		defer cancel()
+		if err := h.plugins.Close(ctx); err != nil {
+			h.cfg.Logger.Warn("a plugin did not close cleanly", "error", h.secrets.Hide(err.Error()))
+		}
+	}
+	for _, owned := range slices.Backward(h.owned) {
+		errs = append(errs, owned.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (h *Host) shutdown(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, h.settings.EventStream.ShutdownTimeout)
+}

@@ -1,0 +1,173 @@
+package ohfw
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/config"
+	"github.com/ohfw/ohfw/internal/atomicfile"
+	"github.com/ohfw/ohfw/stream"
+	"github.com/ohfw/ohfw/trajectory"
+)
+
+// SessionConfig says which session to open.
+type SessionConfig struct {
+	// ID resumes that session, or creates it. Empty creates one with a new id.
+	ID string
+	// Workspace is the folder in which actions run. It defaults to the one that
+	// the session had, then to [core] workspace_base, then to the working directory.
+	Workspace string
+}
+
+// Session starts or resumes a session, as its only writer. Actions that an
+// earlier host left open are answered interrupted; nothing runs by itself.
+func (h *Host) Session(ctx context.Context, cfg SessionConfig) (*Session, error) {
+	h.mu.Lock()
+	if h.closed {
+		h.mu.Unlock()
+		return nil, errors.New("the host is closed")
+	}
+	h.opening.Add(1)
+	ending := h.ending[cfg.ID]
+	h.mu.Unlock()
+	defer h.opening.Done()
+	if ending != nil { // Its processes must be gone before the session has new ones.
+		_ = ending.Close(ctx)
+	}
+
+	if cfg.ID == "" {
+		cfg.ID = time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:8])
+	}
+	if cfg.Workspace != "" {
+		if info, err := os.Stat(cfg.Workspace); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("the workspace %s is not a folder", cfg.Workspace)
+		}
+	}
+	log, err := stream.Open(ctx, stream.Config{
+		Store: h.store, Session: cfg.ID, Secrets: &h.secrets, NoSync: !h.settings.Core.Sync, Logger: h.cfg.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{host: h, stream: log, first: log.Len()}
+	if err := s.start(ctx, cfg.Workspace); err != nil {
+		return nil, errors.Join(err, s.Close(ctx))
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sessions[cfg.ID] = s
+	return s, nil
+}
+
+// Live returns the session with this id if the host has it open, and otherwise nil.
+func (h *Host) Live(id string) *Session {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.sessions[id]
+}
+
+func (s *Session) start(ctx context.Context, workspace string) (err error) {
+	h := s.host
+	if s.workspace, err = s.settleWorkspace(ctx, workspace); err != nil {
+		return err
+	}
+	if err := h.plugins.StartSession(s.stream, s.workspace); err != nil {
+		return err
+	}
+	if s.dispatcher, err = h.registry.Attach(ctx, s.stream, s.workspace); err != nil {
+		return err
+	}
+	if h.settings.EventStream.Has(config.SubscriberAgent) {
+		cfg := h.agent
+		cfg.Workspace, cfg.Clip = s.workspace, h.sandbox.Output(s.ID()).Clip
+		if s.controller, err = agent.Attach(ctx, s.stream, s.dispatcher, &h.registry, cfg); err != nil {
+			return err
+		}
+	}
+	if h.cfg.Approve != nil {
+		return s.approveWith(h.cfg.Approve)
+	}
+	return nil
+}
+
+// settleWorkspace returns the session's workspace, and stores it if it is new.
+func (s *Session) settleWorkspace(ctx context.Context, given string) (string, error) {
+	stored, err := trajectory.Workspace(ctx, s.host.store, s.ID())
+	if err != nil {
+		return "", err
+	}
+	workspace, err := filepath.Abs(cmp.Or(given, stored, s.host.settings.Core.WorkspaceBase, "."))
+	if err == nil && workspace != stored {
+		err = s.host.store.Bucket(s.ID(), "session").Put(ctx, "workspace", []byte(workspace))
+	}
+	return workspace, err
+}
+
+// Close cancels the running actions, lets subscribers catch up for at most
+// shutdown_timeout, and ends the session's processes. Actions that await
+// approval go on waiting. The session can be resumed afterwards.
+func (s *Session) Close(ctx context.Context) error {
+	s.closing.Do(func() {
+		h := s.host
+		if s.approvals != nil {
+			s.approvals.Cancel()
+		}
+		if s.controller != nil {
+			s.controller.Close()
+		}
+		if s.dispatcher != nil {
+			s.dispatcher.Close()
+		}
+		h.mu.Lock()
+		h.ending[s.ID()] = s
+		h.mu.Unlock()
+		s.closeErr = s.release(ctx)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.ending, s.ID())
+		if h.sessions[s.ID()] == s {
+			delete(h.sessions, s.ID())
+		}
+	})
+	return s.closeErr
+}
+
+func (s *Session) release(ctx context.Context) error {
+	h := s.host
+	draining, cancel := h.shutdown(ctx)
+	defer cancel()
+	err := s.stream.Close(draining)
+	ending, cancel := h.shutdown(ctx)
+	defer cancel()
+	h.plugins.EndSession(ending, s.ID())
+	h.sandbox.EndSession(s.ID())
+	return errors.Join(err, s.saveTrajectory(context.WithoutCancel(ctx)))
+}
+
+// saveTrajectory exports the session to save_trajectory_path: a file if that
+// ends in .json, and otherwise a folder.
+func (s *Session) saveTrajectory(ctx context.Context) error {
+	path := s.host.settings.Core.SaveTrajectoryPath
+	if path == "" || s.dispatcher == nil {
+		return nil
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() || err != nil && !strings.EqualFold(filepath.Ext(path), ".json") {
+		path = filepath.Join(path, s.ID()+".json")
+	}
+	err := os.MkdirAll(filepath.Dir(path), 0o700)
+	if err == nil {
+		err = atomicfile.WriteFunc(path, 0o600, func(file *os.File) error { return trajectory.Export(ctx, file, s.stream.Events(ctx, 0)) })
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save the trajectory: %w; check [core] save_trajectory_path", err)
+	}
+	return nil
+}
