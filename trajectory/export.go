@@ -19,6 +19,7 @@ import (
 func Export(ctx context.Context, w io.Writer, events iter.Seq2[core.Event, error]) error {
 	out, separator := bufio.NewWriterSize(w, 64<<10), "[\n"
 	var line []byte
+	calls := map[int64]core.Object{} // the tool calls of the open actions
 	for e, err := range events {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
@@ -26,7 +27,7 @@ func Export(ctx context.Context, w io.Writer, events iter.Seq2[core.Event, error
 		if e, err = e.Normalize(); err != nil {
 			return fmt.Errorf("event %d: %w", e.ID, err)
 		}
-		line, separator = disguise(e).AppendJSON(append(line[:0], separator...)), ",\n"
+		line, separator = disguise(e, calls).AppendJSON(append(line[:0], separator...)), ",\n"
 		if _, err := out.Write(line); err != nil {
 			return err
 		}
@@ -47,6 +48,7 @@ type carried struct {
 	Moved core.Object `json:"moved,omitempty"` // arguments or extras that OpenHands would refuse
 	Added []string    `json:"added,omitempty"` // those that only OpenHands needs
 	More  core.Object `json:"more,omitempty"`  // top-level fields that it would refuse
+	Call  bool        `json:"call,omitempty"`  // tool_call_metadata was added, as OpenHands repeats it on answers
 }
 
 // payload returns an action's arguments or an observation's extras.
@@ -58,8 +60,9 @@ func payload(e *core.Event) *core.Object {
 }
 
 // disguise returns e in a form that OpenHands accepts.
-func disguise(e core.Event) core.Event {
+func disguise(e core.Event, calls map[int64]core.Object) core.Event {
 	var c carried
+	e.More, c.More, c.Call = fitFields(e, calls)
 	switch shape, known := shapeOf(e); {
 	case known:
 		*payload(&e), c.Moved, c.Added = shape.fit(*payload(&e))
@@ -73,26 +76,54 @@ func disguise(e core.Event) core.Event {
 		c.Kind, c.Moved = e.Observation, e.Extras
 		e.Observation, e.Extras = core.KindNull, ""
 	}
-	var kept, refused fields
-	for name, value := range e.More.All() {
-		if accepted(name, value) {
-			kept.add(name, value)
-			continue
-		}
-		refused.add(name, value)
-		if name == "tool_call_metadata" {
-			if mended := mendCall(core.Object(value)); mended != "" {
-				kept.add(name, string(mended))
-			}
-		}
-	}
-	if c.More = refused.object(); c.Kind == "" && c.Moved == "" && c.Added == nil && c.More == "" {
-		kept.add(carriedField, "{}")
-	} else {
-		kept.add(carriedField, string(core.ObjectOf(c)))
-	}
-	e.More = kept.object()
+	e.More = e.More.With(carriedField, c)
 	return e
+}
+
+// fitFields splits e's further fields into what OpenHands accepts and the rest,
+// and completes the record of a tool call.
+func fitFields(e core.Event, calls map[int64]core.Object) (fitted, moved core.Object, added bool) {
+	var kept, refused fields
+	var call core.Object
+	for name, value := range e.More.All() {
+		ok := accepted(name, value)
+		if name == core.FieldToolCall {
+			call = core.Object(value)
+		}
+		if ok {
+			kept.add(name, value)
+		} else if refused.add(name, value); name == core.FieldToolCall && call.String("tool_call_id") != "" {
+			kept.add(name, string(completeCall(call, &e)))
+		}
+	}
+	if e.NeedsAnswer() && call.String("tool_call_id") != "" {
+		calls[e.ID] = completeCall(call, &core.Event{ID: e.ID})
+	} else if e.Action == "" && e.Cause.Valid {
+		if added = call == "" && calls[e.Cause.ID] != ""; added {
+			kept.add(core.FieldToolCall, string(calls[e.Cause.ID]))
+		}
+		delete(calls, e.Cause.ID)
+	}
+	return kept.object(), refused.object(), added
+}
+
+// completeCall returns tool_call_metadata with the chat completion that OpenHands
+// requires. Each call stands in a completion of its own.
+func completeCall(call core.Object, e *core.Event) core.Object {
+	type object = map[string]any
+	name, id := call.String("function_name"), call.String("tool_call_id")
+	message := object{"role": "assistant", "content": e.More.String(core.FieldThought)}
+	if e.Action != "" {
+		arguments := cmp.Or(call.String("arguments"), string(e.Args), "{}")
+		message["tool_calls"] = []object{{"id": id, "type": "function", "function": object{"name": name, "arguments": arguments}}}
+	}
+	return core.ObjectOf(object{
+		"function_name": name, "tool_call_id": id, "total_calls_in_response": 1,
+		"model_response": object{
+			"id": fmt.Sprintf("ohfw-%d", e.ID), "object": "chat.completion",
+			"choices": []object{{"index": 0, "finish_reason": "tool_calls", "message": message}},
+		},
+	})
 }
 
 // restore undoes disguise.
@@ -111,7 +142,9 @@ func restore(e core.Event, text core.Object) (core.Event, error) {
 		e.Observation = c.Kind
 	}
 	*payload(&e) = merge(*payload(&e), c.Moved, c.Added...)
-	e.More = merge(e.More, c.More)
+	if e.More = merge(e.More, c.More); c.Call {
+		e.More = e.More.Without(core.FieldToolCall)
+	}
 	return e, nil
 }
 

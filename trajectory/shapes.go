@@ -1,7 +1,6 @@
 package trajectory
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -150,7 +149,7 @@ func accepted(name, value string) bool {
 	switch name {
 	case carriedField:
 		return false
-	case "tool_call_metadata":
+	case core.FieldToolCall:
 		var call struct {
 			Name     *string `json:"function_name"`
 			ID       *string `json:"tool_call_id"`
@@ -159,13 +158,15 @@ func accepted(name, value string) bool {
 				Choices []struct {
 					Message struct {
 						Content   string
-						ToolCalls []struct{ Function struct{ Name, Arguments string } } `json:"tool_calls"`
+						ToolCalls []struct {
+							Function struct{ Name, Arguments string }
+						} `json:"tool_calls"`
 					}
 				}
 			} `json:"model_response"`
 		}
 		return decodes(value, &call) && call.Name != nil && call.ID != nil && call.Total != nil && call.Response != nil
-	case "llm_metrics":
+	case core.FieldMetrics:
 		type usage struct {
 			Prompt     int `json:"prompt_tokens"`
 			Completion int `json:"completion_tokens"`
@@ -182,18 +183,4 @@ func accepted(name, value string) bool {
 		return decodes(value, &m) && m.Cost >= 0
 	}
 	return true
-}
-
-// mendCall returns tool_call_metadata with the fields that OpenHands requires,
-// or nothing if call does not name a tool call.
-func mendCall(call core.Object) core.Object {
-	if call.String("tool_call_id") == "" {
-		return ""
-	}
-	var total int
-	decodes(cmp.Or(call.Get("total_calls_in_response"), "1"), &total)
-	return core.ObjectOf(map[string]any{
-		"function_name": call.String("function_name"), "tool_call_id": call.String("tool_call_id"),
-		"model_response": core.Object(`{"choices":[]}`), "total_calls_in_response": max(total, 1),
-	})
 }
