@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/llm"
@@ -19,7 +20,7 @@ const (
 	onOverflow                    // the provider refused the prompt
 )
 
-// Bounds on a summary and on the text that it is written from, in bytes.
+// Bounds on a summary and on the text that it is written from, in characters.
 const (
 	minSummary    = 400
 	maxSummary    = 16_000
@@ -123,7 +124,7 @@ func (c *Controller) overflowed(r *run, err error) core.Event {
 	if c.cfg.Condenser.StopOnOverflow {
 		return c.failure(CauseModelError, fmt.Errorf("%w; set [agent] enable_history_truncation to let older steps be condensed", err))
 	}
-	if k := r.cut(0, 0, c.cfg.Condenser.KeepFirst, true); len(k.ids) == 0 && len(k.summary) <= minSummary {
+	if k := r.cut(0, 0, c.cfg.Condenser.KeepFirst, true); len(k.ids) == 0 && utf8.RuneCountInString(k.summary) <= minSummary {
 		return c.failure(CauseModelError, fmt.Errorf("the prompt cannot shrink further: the instructions, tools and task alone overflow the model's context window; "+
 			"use a model with a larger window, fewer tools or a shorter task (%w)", err))
 	}
@@ -141,7 +142,7 @@ func (k *cut) condense(t *turn) ([]core.Event, error) {
 	e := t.run.action(core.KindCondensation, "", t.prompt)
 	switch {
 	case len(k.ids) == 0 && t.urgency == onOverflow: // Only the summary is left to shrink.
-		args.Summary = clip(k.summary, max(len(k.summary)/2, minSummary/4))
+		args.Summary = clip(k.summary, max(utf8.RuneCountInString(k.summary), minSummary)/2)
 	case len(k.ids) > 0 && model != nil && !c.cfg.Condenser.NoSummary:
 		reply, totals, budget, err := k.summarise(t, model)
 		if err != nil && !errors.Is(err, llm.ErrOverflow) {

@@ -32,10 +32,16 @@ func (t *turn) record(box *toolbox, reply *llm.Reply, totals Totals) ([]core.Eve
 		} else {
 			*e = core.Failure(err)
 			e.About = core.To(t.prompt)
-			call.Name, call.Arguments = cmp.Or(clip(call.Name, 256), "unnamed"), clip(call.Arguments, output.Limit)
 		}
-		if string(args) == call.Arguments {
+		// The stream would miss a secret that is cut in two, or escaped twice.
+		switch secrets, _ := t.c.stream.Secrets(); {
+		case err != nil:
+			call.Name = cmp.Or(clip(secrets.Hide(call.Name), 256), "unnamed")
+			call.Arguments = clip(secrets.Hide(call.Arguments), output.Limit)
+		case string(args) == call.Arguments:
 			call.Arguments = ""
+		case !secrets.Empty():
+			call.Arguments = string(secrets.HideObject(core.Object(strings.TrimSpace(call.Arguments))))
 		}
 		e.More = more.call(call, len(events)).done()
 		more = more[:0]
@@ -67,7 +73,16 @@ func (t *turn) recordText(reply *llm.Reply, more core.Object) ([]core.Event, err
 
 // adopt returns an Agent's actions as the log takes them.
 func (t *turn) adopt(actions []core.Event, totals Totals) ([]core.Event, error) {
-	events := make([]core.Event, len(actions))
+	// What the view shows counts as a call, so that the ledger knows when the step is whole.
+	shown := func(a core.Event) bool {
+		return a.Action != core.KindSystem && a.Action != core.KindCondensation && a.Action != core.KindChangeAgentState
+	}
+	events, total := make([]core.Event, len(actions)), 0
+	for _, a := range actions {
+		if shown(a) {
+			total++
+		}
+	}
 	for i, a := range actions {
 		if a.Action == "" {
 			return nil, fmt.Errorf("the agent returned a %.64q observation; it may return only actions", a.Observation)
@@ -76,8 +91,9 @@ func (t *turn) adopt(actions []core.Event, totals Totals) ([]core.Event, error) 
 		if i == 0 {
 			more = more.metrics(totals, nil)
 		}
-		// Every action counts as a call, so that the ledger knows when the step is whole.
-		more = more.call(llm.ToolCall{Name: toolName(a.Action)}, len(actions))
+		if shown(a) {
+			more = more.call(llm.ToolCall{Name: toolName(a.Action)}, total)
+		}
 		e := t.run.action(a.Action, a.Args, t.prompt)
 		e.Timeout, e.More = a.Timeout, more.done()
 		for name, value := range a.More.All() {

@@ -48,10 +48,10 @@ type run struct {
 
 // reply is the agent's latest step, which may span several events.
 type reply struct {
-	id     int64 // its first event
-	prompt int64 // the newest event that the agent had seen
-	left   int   // calls that are not in the log yet
-	joins  bool  // the view has an assistant message for its calls
+	id     int64    // its first event
+	prompt int64    // the newest event that the agent had seen
+	left   int      // calls that are not in the log yet
+	caller core.Ref // the assistant message that its next call joins
 	failed bool
 	ending trigger
 }
@@ -98,9 +98,12 @@ func (r *run) add(it item, m llm.Message) {
 
 func (r *run) changed(e *core.Event) {
 	s := readState(e)
-	r.logged = s.State
-	// A command that overtook the announcement still holds.
-	if s.Cause != "" && s.Cause != CauseApproval && (!e.About.Valid || e.About.ID >= r.commanded) && r.status.State != core.StateLoading {
+	switch r.logged = s.State; {
+	case r.status.State == core.StateLoading:
+	case !e.About.Valid && s.State == core.StateRunning: // OpenHands may not record the command.
+		r.status = s
+	case e.About.Valid && e.About.ID < r.commanded: // A command overtook the announcement.
+	case s.Cause != "" && s.Cause != CauseApproval:
 		r.status = s
 	}
 }
@@ -136,11 +139,11 @@ func (r *run) speak(id int64, text string, rec *record) int {
 func (r *run) call(e *core.Event, prompt core.Ref, rec *record, result llm.Message) {
 	r.begin(e, prompt, rec)
 	at := -1
-	if r.reply.joins {
-		at = r.index(r.reply.id, llm.RoleAssistant)
+	if r.reply.caller.Valid {
+		at = r.index(r.reply.caller.ID, llm.RoleAssistant)
 	}
 	if at < 0 {
-		r.reply.id, r.reply.joins = e.ID, true
+		r.reply.caller = core.To(e.ID)
 		at = r.speak(e.ID, rec.thought, rec)
 	}
 	c := llm.ToolCall{ID: rec.ToolCallID, Name: cmp.Or(rec.FunctionName, toolName(e.Action)), Arguments: cmp.Or(rec.Arguments, string(e.Args), "{}")}
@@ -189,7 +192,7 @@ func (r *run) announced(e *core.Event, rec *record) {
 			text = e.Args.String("content")
 			r.looped(r.history.said(text))
 		}
-		if r.reply.joins = false; text != "" {
+		if r.reply.caller = (core.Ref{}); text != "" {
 			r.speak(e.ID, text, rec)
 		}
 	}
