@@ -35,7 +35,9 @@ const flags = `--headless --remote-debugging-pipe --user-data-dir=profile --no-s
 	--disable-background-timer-throttling --disable-backgrounding-occluded-windows --disable-renderer-backgrounding --disable-hang-monitor
 	--disable-prompt-on-repost --disable-smooth-scrolling --deny-permission-prompts --allow-pre-commit-input --mute-audio
 	--password-store=basic --use-mock-keychain
-	--disable-features=Translate,MediaRouter,OptimizationHints,AutofillServerCommunication,NetworkTimeServiceQuerying,PaintHolding,HttpsUpgrades`
+	--disable-features=Translate,MediaRouter,OptimizationHints,AutofillServerCommunication,NetworkTimeServiceQuerying,HttpsUpgrades,` +
+	// These draw a toolbar that nobody sees, or slow each navigation.
+	`WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,PreloadTopChromeWebUI,PaintHolding,RenderDocument`
 
 // chromium is one session's browser. Its exported methods aside, one call at a time uses it.
 type chromium struct {
