@@ -65,12 +65,12 @@ func processGRPC(ctx context.Context, _ string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	conn, request := dispensed.(*grpc.ClientConn), wrapperspb.Bytes([]byte(echoArgs))
+	conn := dispensed.(*grpc.ClientConn)
 	// A deadline would cost gRPC a header and two timers on each call, which the plainest use does not pay.
 	unbounded := context.WithoutCancel(ctx)
-	return timeEach(processCalls, func() error {
+	return processWork.time(func(args string) (string, error) {
 		var reply wrapperspb.StringValue
-		err := conn.Invoke(unbounded, "/bench.Echo/Echo", request, &reply)
-		return expect(reply.Value, echoText, err)
+		err := conn.Invoke(unbounded, "/bench.Echo/Echo", wrapperspb.Bytes([]byte(args)), &reply)
+		return reply.Value, err
 	})
 }

@@ -41,16 +41,11 @@ func roundtripOurs(sync bool) side {
 			defer dispatcher.Close()
 			return timeEach(roundtrips, func() error {
 				observation, err := dispatcher.Do(ctx, think())
-				return expect(observation.Content, logged, err)
+				if err == nil && observation.Content != logged {
+					err = fmt.Errorf("the answer is %q", observation.Content)
+				}
+				return err
 			})
 		})
 	}
-}
-
-// expect returns err, or else an error if an answer is wrong.
-func expect(got, want string, err error) error {
-	if err == nil && got != want {
-		return fmt.Errorf("the answer is %q, want %q", got, want)
-	}
-	return err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -56,11 +55,4 @@ func stepEino(ctx context.Context, _ string) (float64, error) {
 		}
 	}
 	return stepResult(start, answered)
-}
-
-func stepResult(start time.Time, answered int) (float64, error) {
-	if answered != steps {
-		return 0, fmt.Errorf("the tool answered %d times in %d steps", answered, steps)
-	}
-	return since(start, steps), nil
 }
