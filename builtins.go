@@ -57,7 +57,11 @@ func (h *Host) builtins() []builtin {
 		}},
 		{"delegate", s.Core.MaxDelegateDepth > 0, func() error {
 			h.agent.Delegator = agent.NewDelegator(s.Core.MaxDelegateDepth)
-			return h.registry.Add(h.agent.Delegator.Plugin())
+			plugin := h.agent.Delegator.Plugin()
+			if !s.EventStream.Has(config.SubscriberAgent) {
+				plugin.Handlers[0].Unavailable = `it needs a model, and "agent_controller" in [event_stream] subscribers`
+			}
+			return h.registry.Add(plugin)
 		}},
 	}
 }
