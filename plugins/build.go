@@ -84,7 +84,8 @@ func (f *folder) goBuild(ctx context.Context, scratch string) (string, error) {
 	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", out}
 	env := []string{"GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0"}
 	if f.Runtime == WASM {
-		args = append(args, "-buildmode=c-shared")
+		// A process does without -trimpath, so as to share the packages that Go has compiled already.
+		args = append(args, "-buildmode=c-shared", "-trimpath")
 	} else {
 		args = append(args, "-buildmode=exe")
 		env = []string{"GOOS=" + runtime.GOOS, "GOARCH=" + runtime.GOARCH, "CGO_ENABLED=" + cmp.Or(os.Getenv("CGO_ENABLED"), "0")}

@@ -37,6 +37,8 @@ type Info struct {
 	Guards  []Role   `json:"guards,omitempty"`
 	Watches []Role   `json:"watches,omitempty"`
 
+	// Unconfined marks a process that no sandbox confines on this machine.
+	Unconfined bool `json:"unconfined,omitempty"`
 	// Enforced and NotEnforced say what holds for the plugin on this machine.
 	Enforced    []string `json:"enforced,omitempty"`
 	NotEnforced []string `json:"not_enforced,omitempty"`
@@ -79,6 +81,7 @@ func (v *version) info() Info {
 	for _, h := range v.Roles.Handlers {
 		info.Handles = append(info.Handles, h.Kind)
 	}
+	info.Unconfined = v.Manifest.Runtime == Process && !v.plugin.manager.cfg.Sandbox.Confines()
 	info.Enforced, info.NotEnforced = v.enforcement()
 	return info
 }
@@ -162,7 +165,8 @@ func (i Info) beyond(granted Info) (more []string) {
 	list("publish the kinds: ", p.Publish, had.Publish, slices.Contains)
 	add(p.Events && !had.Events, "read every event of a session")
 	add(p.SharedKV && !had.SharedKV, "keep data across sessions")
-	add(i.Runtime == Process && granted.Runtime != Process, "run as a process on this machine")
+	add(i.Runtime == Process && granted.Runtime != Process && !i.Unconfined, "run as a process")
+	add(i.Runtime == Process && granted.Runtime != Process && i.Unconfined, "run as a process with no sandbox, able to do all that you can")
 	add(i.Runtime == Native && (granted.Runtime != Native || i.Entry != granted.Entry), "run unconfined, as part of the program")
 	add(i.Limits.Timeout > granted.Limits.Timeout, "take up to "+i.Limits.Timeout.String()+" for a call")
 	add(i.Limits.Memory > granted.Limits.Memory, "use up to "+sizeText(i.Limits.Memory)+" of memory")

@@ -35,10 +35,19 @@ type Offer struct {
 	More     []string
 }
 
+// put returns nil if confirm agrees to the offer.
+func (o Offer) put(confirm func(Offer) (bool, error)) error {
+	if agreed, err := confirm(o); err != nil || !agreed {
+		return cmp.Or(err, ErrDeclined)
+	}
+	return nil
+}
+
 // Install copies a plugin's manifest and entry, from a folder or a .tar.gz, into
 // Config.InstallDir, pins their digests and precompiles. It first asks confirm,
 // unless the plugin is an upgrade that asks for nothing more. Until then, the
-// plugin runs only to describe itself, with no grant at all.
+// plugin runs only to describe itself, with no grant at all. A process that no
+// sandbox would confine is offered twice: first, without its roles, before it runs.
 //
 // The change is atomic. It takes effect at [Manager.LoadInstalled] or
 // [Manager.Reload]. A fault in the source is a [*ManifestError].
@@ -48,12 +57,12 @@ func (m *Manager) Install(ctx context.Context, source string, confirm func(Offer
 		return Info{}, err
 	}
 	defer os.RemoveAll(staging)
-	v, err := m.stage(ctx, source, staging)
+	v, err := m.stage(ctx, source, staging, confirm)
 	if err != nil {
 		return Info{}, err
 	}
 	offer := Offer{Info: v.info()}
-	previous, _ := m.newPlugin(offer.Name, Installed, offer.Dir).openInstalled() // A damaged one has no grant.
+	previous, _ := m.installed(offer.Name).openInstalled() // A damaged one has no grant.
 	if previous != nil {
 		offer.Previous, offer.More = new(previous.info()), v.beyond(&previous.record)
 	}
@@ -61,8 +70,8 @@ func (m *Manager) Install(ctx context.Context, source string, confirm func(Offer
 		return Info{}, &ManifestError{Path: source, Cause: err.Error()}
 	}
 	if previous == nil || len(offer.More) > 0 {
-		if agreed, err := confirm(offer); err != nil || !agreed {
-			return Info{}, cmp.Or(err, ErrDeclined)
+		if err := offer.put(confirm); err != nil {
+			return Info{}, err
 		}
 	}
 	text, err := json.MarshalIndent(v.record, "", "  ")
@@ -81,7 +90,7 @@ func (m *Manager) Install(ctx context.Context, source string, confirm func(Offer
 }
 
 // stage copies a plugin into staging and inspects the copy, which nobody else can change.
-func (m *Manager) stage(ctx context.Context, source, staging string) (_ *version, err error) {
+func (m *Manager) stage(ctx context.Context, source, staging string, confirm func(Offer) (bool, error)) (_ *version, err error) {
 	dir, packed := source, false
 	if info, err := os.Stat(source); err == nil && info.Mode().IsRegular() {
 		unpacked, err := m.scratchDir()
@@ -111,7 +120,13 @@ func (m *Manager) stage(ctx context.Context, source, staging string) (_ *version
 		return nil, err
 	}
 	f.dir = staging
-	v, err := m.newPlugin(f.Name, Installed, filepath.Join(m.cfg.InstallDir, f.Name)).open(ctx, &f)
+	p := m.installed(f.Name)
+	if unread := (&version{record: record{Manifest: f.Manifest}, plugin: p}).info(); unread.Unconfined {
+		if err := (Offer{Info: unread}).put(confirm); err != nil {
+			return nil, err
+		}
+	}
+	v, err := p.open(ctx, &f)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +176,7 @@ func (m *Manager) checkClashes(v *version) error {
 		if strings.EqualFold(name, v.plugin.name) {
 			return fmt.Errorf("the names %q and %q differ only in letter case; remove the one that is installed", name, v.plugin.name)
 		}
-		if other, err := m.newPlugin(name, Installed, filepath.Join(m.cfg.InstallDir, name)).openInstalled(); err == nil {
+		if other, err := m.installed(name).openInstalled(); err == nil {
 			_ = trial.Add(other.registration()) // A clash among the others is not this plugin's.
 		}
 	}

@@ -80,7 +80,7 @@ func (m *Manager) LoadInstalled() error {
 			continue
 		}
 		// Without its record, nobody knows whether the plugin is a guard.
-		v, err := m.newPlugin(name, Installed, filepath.Join(m.cfg.InstallDir, name)).openInstalled()
+		v, err := m.installed(name).openInstalled()
 		if err != nil {
 			return err
 		}

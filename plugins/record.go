@@ -48,6 +48,10 @@ func (m *Manager) installedNames() (names []string, err error) {
 	return names, nil
 }
 
+func (m *Manager) installed(name string) *plugin {
+	return m.newPlugin(name, Installed, filepath.Join(m.cfg.InstallDir, name))
+}
+
 // openInstalled reads only the plugin's record.
 func (p *plugin) openInstalled() (*version, error) {
 	var r record
@@ -113,7 +117,7 @@ func (m *Manager) Installed() ([]Info, error) {
 	names, err := m.installedNames()
 	var all []Info
 	for _, name := range names {
-		p := m.newPlugin(name, Installed, filepath.Join(m.cfg.InstallDir, name))
+		p := m.installed(name)
 		info := Info{Manifest: Manifest{Name: name}, Origin: Installed, Dir: p.dir}
 		v, err := p.openInstalled()
 		if err == nil {

@@ -93,7 +93,7 @@ func (p *plugin) newVersion(r record, path string) (*version, error) {
 	if manifest.Runtime == WASM {
 		v.guest = wasm.New(wasm.Config{
 			Name: p.name, Path: path, Digest: r.Digest, Memory: manifest.Limits.Memory, Env: v.environment(), Output: v.printed,
-			CacheDir: cfg.CacheDir, Pool: p.manager.pool, Timeout: -1,
+			CacheDir: cfg.CacheDir, Pool: p.manager.pool, Timeout: -1, Hide: p.out.hide,
 		})
 		return v, nil
 	}

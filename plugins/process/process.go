@@ -31,8 +31,9 @@ import (
 const (
 	MaxProgramSize = 512 << 20
 	DefaultMemory  = 128 << 20
-	// Headroom covers what a language's runtime maps and mostly never touches.
-	Headroom = 48 << 20
+	// Headroom covers what a language's runtime maps and mostly never touches:
+	// 72 MiB for Go, of which under 4 MiB are resident.
+	Headroom = 80 << 20
 
 	// After CrashLimit crashes with no answered call between them, calls are
 	// refused until CoolDown has passed.
@@ -154,8 +155,12 @@ func (g *Guest) Call(ctx context.Context, request []string, services func(contex
 			g.mu.Unlock()
 			return nil, g.named(err)
 		}
-		c.sessions[wire.Field(request, wire.FieldSession)] = true
 		l := c.take(ctx)
+		if session := wire.Field(request, wire.FieldSession); session != "" {
+			c.sessions[session] = true
+		} else if g.perWorkspace() && len(c.sessions) == 0 {
+			c.retire() // No session will use this process.
+		}
 		g.mu.Unlock()
 
 		reply, err := l.call(request, services)

@@ -163,7 +163,7 @@ func (r *runner) connect() (uint32, *net.UnixConn, error) {
 }
 
 func (r *runner) command(command byte, id uint32, rights []byte) error {
-	_ = r.control.SetWriteDeadline(time.Now().Add(grace))
+	_ = r.control.SetWriteDeadline(time.Now().Add(closeTimeout))
 	_, _, err := r.control.WriteMsgUnix(binary.LittleEndian.AppendUint32([]byte{command}, id), rights, nil)
 	return err
 }

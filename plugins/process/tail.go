@@ -30,6 +30,9 @@ func (t *tail) Write(p []byte) (int, error) {
 
 var crashStart = regexp.MustCompile(`(?m)^(panic: |fatal error: |Traceback |thread '.*panicked)`)
 
+// runtimeNoise matches what a Go stack trace says of the runtime's own frames and of addresses.
+var runtimeNoise = regexp.MustCompile(`(?m)^runtime\.\S+\(.*\n\t.*\n| (\+0x[0-9a-f]+ )?fp=0x.*$`)
+
 // quote returns the start of the last crash report, or else the last lines.
 func (t *tail) quote() string {
 	t.guest.outputMu.Lock()
@@ -42,7 +45,8 @@ func (t *tail) quote() string {
 	if reports := crashStart.FindAllStringIndex(text, -1); reports != nil {
 		from = reports[len(reports)-1][0]
 	}
-	if text = strings.TrimSpace(text[from:min(len(text), from+quoteSize)]); text == "" {
+	text = runtimeNoise.ReplaceAllString(text[from:], "")
+	if text = strings.TrimSpace(text[:min(len(text), quoteSize)]); text == "" {
 		return ""
 	}
 	return ". It printed:\n" + strings.ToValidUTF8(text, "?")

@@ -183,7 +183,7 @@ func (p *probe) service(call *sdk.Call, a Args) (string, error) {
 	}
 	switch op {
 	case "log":
-		call.Log(sdk.Warn, a.Value, a.Name, a.Value)
+		call.Log(sdk.Warn, a.Name+a.Value, "plugin", a.Name+a.Value)
 	case "progress":
 		call.Progress(a.Name)
 		call.Progress(a.Value)
