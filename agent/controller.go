@@ -33,6 +33,8 @@ type Controller struct {
 	watched          context.Context // that of events
 	need             int64           // nothing is decided until the ledger has seen this many events
 	turn             *turn           // the call under way, or whose outcome is not in the log yet
+	turnCtx          context.Context // serves every turn until one is interrupted
+	cancelTurn       context.CancelFunc
 	tools            toolboxes
 	resting          bool
 	moved            chan struct{} // closed when a state changes or all is at rest
@@ -154,7 +156,7 @@ const grace = 250 * time.Millisecond
 // interrupt cancels the turn. If its code does not return, a new goroutine takes over the log.
 func (c *Controller) interrupt() {
 	t := c.turn
-	t.cancel()
+	c.cancelTurn()
 	time.AfterFunc(grace, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -172,7 +174,7 @@ func (c *Controller) interrupt() {
 // abandon drops the turn, whose code keeps the prompt that it was given.
 func (c *Controller) abandon() {
 	if t := c.turn; t != nil {
-		t.cancel()
+		c.cancelTurn()
 		t.run.messages, c.turn = slices.Clone(t.run.messages), nil
 	}
 }

@@ -316,6 +316,12 @@ func TestOwnAgent(t *testing.T) {
 	equal(t, s.echoed(), "a b")
 }
 
+func TestStatusOfAForeignLog(t *testing.T) {
+	var status agent.Status
+	status.Apply(core.NewObservation(core.KindAgentStateChanged, "", core.StateExtras{State: core.StateError, Reason: "it broke"}))
+	equal(t, status, agent.Status{State: core.StateError, Cause: agent.CauseFailed, Reason: "it broke"})
+}
+
 // Whatever the user does and whenever, each prompt is valid and the last message is answered.
 func TestRandomSteering(t *testing.T) {
 	for seed := range uint64(30) {

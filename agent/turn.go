@@ -19,7 +19,6 @@ type turn struct {
 	c       *Controller
 	run     *run
 	ctx     context.Context
-	cancel  context.CancelFunc
 	prompt  int64 // the newest event in the view
 	request llm.Request
 	answers []core.Event
@@ -36,9 +35,10 @@ type turn struct {
 // take runs a turn and leaves its events for advance, which first reads what
 // came meanwhile. It reports false if the turn was abandoned.
 func (c *Controller) take(r *run, work func(*turn) ([]core.Event, error)) bool {
-	t := &turn{c: c, run: r, prompt: r.last, system: r.system, urgency: r.condense}
-	t.ctx, t.cancel = context.WithCancel(c.ctx)
-	defer t.cancel()
+	if c.turnCtx == nil || c.turnCtx.Err() != nil {
+		c.turnCtx, c.cancelTurn = context.WithCancel(c.ctx)
+	}
+	t := &turn{c: c, run: r, ctx: c.turnCtx, prompt: r.last, system: r.system, urgency: r.condense}
 	t.request.Messages = slices.Clip(r.messages)
 	if c.cfg.Agent != nil {
 		t.answers = slices.Clone(r.answers)
