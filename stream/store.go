@@ -48,8 +48,9 @@ type Store interface {
 }
 
 // Log is the writing end of one session. Sync may overlap Append. A log that
-// can fail between calls, as when it loses a lease, also has the method
-// Lost() <-chan error.
+// can fail between calls, as when it loses a lease, also has the methods
+// Lost() <-chan error, and Check() error, which fails if the caller is no longer
+// the writer. Stream.Sync calls Check whenever it does not call Sync.
 type Log interface {
 	// Append stores the next event: one line of JSON with its newline. The
 	// event then survives the process. Append does not keep line.

@@ -224,17 +224,24 @@ func (s *Stream) fail(err error) error {
 }
 
 // Sync makes the events so far survive the machine. Callers that overlap share
-// one write to the disk. It fails if the stream has ended.
+// one write to the disk. It fails if the stream has ended, or if another writer
+// has taken the session over.
 func (s *Stream) Sync() error {
+	checked := false
 	if !s.cfg.NoSync {
 		want := s.Len()
 		s.syncing.Lock()
 		defer s.syncing.Unlock()
 		if s.synced < want && s.ctx.Err() == nil {
-			s.synced = s.Len()
+			s.synced, checked = s.Len(), true
 			if err := s.log.Sync(); err != nil {
 				return s.fail(err)
 			}
+		}
+	}
+	if log, ok := s.log.(interface{ Check() error }); ok && !checked && s.ctx.Err() == nil {
+		if err := log.Check(); err != nil {
+			return s.fail(err)
 		}
 	}
 	if s.ctx.Err() != nil {

@@ -1,0 +1,260 @@
+package natsstore
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/stream"
+)
+
+// ErrLost is wrapped by the errors of a log whose session another writer has taken.
+var ErrLost = errors.New("this process no longer owns the session")
+
+var errTaken = fmt.Errorf("%w: it was silent for over nats.lease_timeout, and another took over", ErrLost)
+
+// A writer is the stream.Log of one session.
+type writer struct {
+	store   *Store
+	session string
+	subject string
+	id      string
+	ctx     context.Context // ends with the reason that nothing more can be written
+	end     context.CancelCauseFunc
+	lost    chan error
+	claimed atomic.Bool // its first record is stored
+
+	note  uint64 // the sequence number of its note; see heldBy
+	seq   uint64 // of the session's last record
+	count int64
+}
+
+// Open implements [stream.Store]. It takes over a session whose owner's lease
+// has run out, and that owner can write nothing afterwards.
+func (s *Store) Open(ctx context.Context, session string, replay func(core.Event)) (stream.Log, error) {
+	w, err := s.acquire(ctx, session, true)
+	if err != nil {
+		return nil, err
+	}
+	r := reader{store: s, session: session, yield: func(e core.Event) bool { replay(e); return true }}
+	if err := r.readTo(ctx, record{message: message{Subject: w.subject, Sequence: w.seq}, kind: opened, count: w.count}); err != nil {
+		_ = w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Delete implements [stream.Store].
+func (s *Store) Delete(ctx context.Context, session string) error {
+	w, err := s.acquire(ctx, session, false)
+	if err != nil {
+		return err
+	}
+	defer w.release()
+	// In this order, a deletion cut short leaves no event without its parts, and
+	// no value for a new session of the same name. The bounds spare such a session.
+	if err := s.data.purge(ctx, s.subject("data", "value", token(session), ">"), w.note); err != nil {
+		return err
+	}
+	if err := s.log.purge(ctx, w.subject, w.seq); err != nil {
+		return err
+	}
+	if err := s.data.purge(ctx, s.partsOf(session, ">"), w.note); err != nil {
+		return err
+	}
+	return w.forget(ctx, s.node.ID)
+}
+
+// heldBy returns the subject of the note that a node holds a session. Notes let
+// others find a dead node's sessions; the log alone says who the owner is.
+func (s *Store) heldBy(node, sessionToken string) string {
+	return s.subject("data", "held", node, sessionToken)
+}
+
+func locked(session string, by Node) error {
+	return fmt.Errorf("%w: %q is open in %v", stream.ErrLocked, session, by)
+}
+
+// acquire makes this node a session's owner.
+func (s *Store) acquire(ctx context.Context, session string, create bool) (*writer, error) {
+	if err := stream.CheckName(session); err != nil {
+		return nil, err
+	}
+	w := &writer{store: s, session: session, subject: s.logOf(session), id: s.unique(), lost: make(chan error, 1)}
+	s.mu.Lock()
+	if other := s.writers[session]; other != nil && other.ctx.Err() == nil {
+		s.mu.Unlock()
+		return nil, locked(session, s.node)
+	}
+	w.ctx, w.end = context.WithCancelCause(context.Background())
+	s.writers[session] = w
+	s.mu.Unlock()
+	err := errConflict
+	for errors.Is(err, errConflict) {
+		err = w.claim(ctx, create)
+	}
+	if err != nil {
+		w.release()
+		return nil, err
+	}
+	return w, nil
+}
+
+// claim adds the record that fences every earlier writer.
+func (w *writer) claim(ctx context.Context, create bool) error {
+	s := w.store
+	tip, err := s.tip(ctx, w.session)
+	if err != nil && (!create || !errors.Is(err, stream.ErrNotFound)) {
+		return err
+	}
+	previous := tip.owner()
+	if previous != "" && previous != s.node.ID {
+		if node, state, err := s.judge(ctx, tip, w.session); err != nil {
+			return err
+		} else if state == silent {
+			return fmt.Errorf("%w, which does not answer; if it has died, the session is free within %v", locked(w.session, node), s.cfg.LeaseTimeout)
+		} else if state == holding {
+			return locked(w.session, node)
+		}
+	}
+	if err := s.keepLease(ctx); err != nil {
+		return err
+	}
+	if w.note, err = s.data.put(ctx, &nats.Msg{Subject: s.heldBy(s.node.ID, token(w.session))}); err != nil {
+		return err
+	}
+	w.seq, w.count = tip.Sequence, tip.count
+	if err := w.write(ctx, &nats.Msg{}, opened, w.count); err != nil {
+		if errors.Is(err, errConflict) {
+			return cmp.Or(w.forget(ctx, s.node.ID), err)
+		}
+		return err
+	}
+	w.claimed.Store(true)
+	if previous == "" {
+		return nil
+	}
+	// The owner may have died in the middle of a large event.
+	if err := s.data.purge(ctx, w.parts()+".>", w.note); err != nil || previous == s.node.ID {
+		return err
+	}
+	_ = s.nc.Publish(s.subject("node", previous, verbTaken, token(w.session)), nil)
+	return w.forget(ctx, previous)
+}
+
+// forget removes a node's note on the session, unless it is newer than this writer's.
+func (w *writer) forget(ctx context.Context, node string) error {
+	return w.store.data.purge(ctx, w.store.heldBy(node, token(w.session)), w.note)
+}
+
+func (w *writer) write(ctx context.Context, m *nats.Msg, kind string, count int64) error {
+	m.Subject = w.subject
+	seq, err := w.store.log.swap(ctx, m, recordID(w.id, kind, count), w.seq)
+	if err == nil {
+		w.seq, w.count = seq, count
+	}
+	return err
+}
+
+// parts returns the subject under which any writer puts the parts of the next event.
+func (w *writer) parts() string {
+	return w.store.partsOf(w.session, "event", strconv.FormatInt(w.count, 10))
+}
+
+func (w *writer) Append(line []byte) error {
+	if w.ctx.Err() != nil {
+		return context.Cause(w.ctx)
+	}
+	m, under := &nats.Msg{Data: bytes.TrimSuffix(line, []byte("\n")), Header: nats.Header{}}, ""
+	if len(m.Data) > w.store.partSize {
+		under = w.parts() + "." + w.id
+		if _, err := w.store.split(w.ctx, m, m.Data, under); err != nil {
+			w.store.discard(under)
+			return w.fail(err)
+		}
+	}
+	err := w.write(w.ctx, m, event, w.count+1)
+	if errors.Is(err, errConflict) {
+		if err = errTaken; under != "" {
+			w.store.discard(under)
+		}
+	}
+	if err != nil {
+		return w.fail(err)
+	}
+	return nil
+}
+
+// Sync has nothing to flush, as NATS has acknowledged every append.
+func (w *writer) Sync() error { return w.Check() }
+
+// Check fails unless this node's lease is fresh and the session's last record is this writer's.
+func (w *writer) Check() error {
+	err := w.store.keepLease(w.ctx)
+	if err == nil {
+		err = w.verify()
+	}
+	if err != nil {
+		return w.fail(err)
+	}
+	return context.Cause(w.ctx)
+}
+
+// verify ends the log if the session's last record is another writer's.
+func (w *writer) verify() error {
+	if !w.claimed.Load() {
+		return nil
+	}
+	tip, err := w.store.tip(w.ctx, w.session)
+	if errors.Is(err, stream.ErrNotFound) || err == nil && tip.writer != w.id {
+		return w.fail(errTaken)
+	}
+	return err
+}
+
+// Lost yields why the log can no longer be written, unless it was closed.
+func (w *writer) Lost() <-chan error { return w.lost }
+
+// fail ends the log, and returns the first reason for that.
+func (w *writer) fail(err error) error {
+	w.end(err)
+	if err = context.Cause(w.ctx); !errors.Is(err, stream.ErrClosed) {
+		select {
+		case w.lost <- err:
+		default:
+		}
+	}
+	return err
+}
+
+// Close frees the session. If NATS cannot be told, nothing is lost: the
+// session is free once this node says that it does not hold it, or is gone.
+func (w *writer) Close() error {
+	defer w.release()
+	cause := context.Cause(w.ctx)
+	if errors.Is(cause, stream.ErrClosed) || errors.Is(cause, ErrLost) {
+		return nil
+	}
+	ctx, cancel := briefly()
+	defer cancel()
+	if w.write(ctx, &nats.Msg{}, closed, w.count) == nil && w.forget(ctx, w.store.node.ID) == nil && cause != nil {
+		w.store.discard(w.parts() + "." + w.id)
+	}
+	return nil
+}
+
+func (w *writer) release() {
+	w.end(stream.ErrClosed)
+	w.store.mu.Lock()
+	defer w.store.mu.Unlock()
+	if w.store.writers[w.session] == w {
+		delete(w.store.writers, w.session)
+	}
+}
