@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/stream"
@@ -86,9 +84,9 @@ var errTooLarge = core.Errorf(core.ErrTooLarge, "the event is over the limit of 
 // finish makes the session durable, or removes it if failure is not nil.
 func (w *writer) finish(ctx context.Context, failure error) error {
 	// No action is open in a copy, so no agent may seem to wait for approval.
-	for _, agent := range slices.Sorted(maps.Keys(w.asking)) {
+	for _, agent := range sortedKeys(w.asking) {
 		if failure == nil {
-			e := core.NewObservation(core.KindAgentStateChanged, "", map[string]any{"agent_state": core.StateAwaitingUserInput, "reason": ""})
+			e := core.NewObservation(core.KindAgentStateChanged, "", core.StateExtras{State: core.StateAwaitingUserInput})
 			e.Agent, e.Time = agent, w.asking[agent].Time
 			failure = w.write(e)
 		}

@@ -53,6 +53,12 @@ func execute(args []string) int {
 		a.eventsCommand(),
 		a.sessionsCommand(),
 		a.actionsCommand(),
+		a.checkCommand(),
+		a.importCommand(),
+		a.exportCommand(),
+		a.replayCommand(),
+		a.forkCommand(),
+		a.mcpCommand(),
 	)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)

@@ -1,0 +1,202 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/config"
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/plain"
+	"github.com/ohfw/ohfw/stream"
+	"github.com/ohfw/ohfw/trajectory"
+)
+
+// replay is one invocation of the replay command.
+type replay struct {
+	*app
+	hostFlags
+	ignore []string
+
+	approved atomic.Value // the core.Object that the user approved for the current action
+}
+
+func (a *app) replayCommand() *cobra.Command {
+	r := &replay{app: a}
+	cmd := &cobra.Command{
+		Use:   "replay ID",
+		Short: "Run a session's actions again, and show what differs",
+		Long: `Run a session's actions again, with no model, in a scratch copy of its workspace, and show a diff
+at each observation that differs. The exit code is 1 if any does. With --plugin, this is a regression test.
+Actions that were rejected, denied or never approved are not run. The network is real.`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeSessions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg := trajectory.ReplayConfig{Session: args[0]}
+			if err := stream.CheckName(cfg.Session); err != nil {
+				return usagef("%w", err)
+			}
+			for _, text := range r.ignore {
+				pattern, err := regexp.Compile(text)
+				if err != nil {
+					return usagef("--ignore: %w", err)
+				}
+				cfg.Ignore = append(cfg.Ignore, pattern)
+			}
+			return a.withStore(cmd.Context(), func(store stream.Store) error {
+				cfg.Store = store
+				return r.execute(cmd.Context(), cfg)
+			})
+		},
+	}
+	r.addPlugins(cmd)
+	cmd.Flags().StringVar(&r.workspace, "workspace", "", "the `DIR` to copy, best as it was when the session began (default: the session's)")
+	cmd.Flags().StringArrayVar(&r.ignore, "ignore", nil, "do not compare text that matches `REGEXP` (repeatable)")
+	cmd.Flags().BoolVar(&r.noSandbox, "no-sandbox", false, "run commands with all of your own rights")
+	_ = cmd.MarkFlagDirname("workspace")
+	return cmd
+}
+
+func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err error) {
+	if _, err := cfg.Store.Len(ctx, cfg.Session); err != nil {
+		return err
+	}
+	stored, err := trajectory.Workspace(ctx, cfg.Store, cfg.Session)
+	if err != nil {
+		return err
+	}
+	original := cmp.Or(r.workspace, stored)
+	if original == "" {
+		return usagef("session %q has no workspace here; name the folder to copy with --workspace DIR, which may be empty", cfg.Session)
+	}
+	if info, err := os.Stat(original); err != nil || !info.IsDir() {
+		return usagef("the workspace %s is not a folder; name one to copy with --workspace DIR", original)
+	}
+
+	logs, err := os.MkdirTemp("", "ohfw-replay-log-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(logs)) }()
+	host, err := r.openHost(ctx, &r.hostFlags, func(c *ohfw.Config) { r.adjust(c, logs) })
+	if err != nil {
+		return err
+	}
+	var scratch *trajectory.Scratch
+	defer func() {
+		if err = errors.Join(err, host.Close(context.Background())); scratch != nil {
+			err = errors.Join(err, scratch.Close())
+		}
+	}()
+	if !host.Sandbox().Confines() && !r.noSandbox {
+		return usagef("this machine has no sandbox, so a command could change files outside the copy; pass --no-sandbox to accept that")
+	}
+	if original, err = host.Sandbox().Check(original); err != nil {
+		return usagef("%w", err)
+	}
+	if scratch, err = trajectory.NewScratch(ctx, original); err != nil {
+		return err
+	}
+	session, err := host.Session(ctx, ohfw.SessionConfig{ID: cfg.Session, Workspace: scratch.Dir})
+	if err != nil {
+		return err
+	}
+	for _, plugin := range host.Plugins().Plugins() {
+		for _, guard := range plugin.Guards {
+			cfg.Guards = append(cfg.Guards, guard.Name)
+		}
+	}
+	cfg.Workspace = scratch.Dir
+	cfg.Do = func(ctx context.Context, action core.Event, approved core.Object) (core.Event, error) {
+		r.approved.Store(approved)
+		answer, err := session.DoEvent(ctx, action)
+		if answer.Err() != nil {
+			err = nil
+		}
+		return answer, err
+	}
+	return r.show(ctx, cfg)
+}
+
+// adjust makes a host with no agent, which can write only to the copy.
+func (r *replay) adjust(c *ohfw.Config, logs string) {
+	withoutModel(c)
+	s := c.Settings
+	c.Store = stream.FileStore{Dir: logs, Logger: r.log}
+	s.Core.Sync, s.Core.SaveTrajectoryPath = false, ""
+	s.Sandbox.Enabled, s.Sandbox.Read, s.Sandbox.Write = !r.noSandbox, slices.Concat(s.Sandbox.Read, s.Sandbox.Write), nil
+	s.EventStream.Subscribers = slices.DeleteFunc(slices.Clone(s.EventStream.Subscribers), func(name string) bool { return name == config.SubscriberAgent })
+	c.Approve = func(_ context.Context, request ohfw.Approval) bool {
+		if r.approved.Load() == request.Args {
+			return true
+		}
+		r.log.Warn("rejected an action that now needs approval, and had none in the recording", "guard", plain.Line(request.Guard, 200), "reason", plain.Line(request.Reason, 200))
+		return false
+	}
+}
+
+// replayed is a step as --json prints it.
+type replayed struct {
+	Action  int64  `json:"action"`
+	Kind    string `json:"kind"`
+	Outcome string `json:"outcome"`
+	Reason  string `json:"reason,omitempty"`
+	Diff    string `json:"diff,omitempty"`
+}
+
+func (r *replay) show(ctx context.Context, cfg trajectory.ReplayConfig) error {
+	totals := map[string]int{}
+	for step, err := range trajectory.Replay(ctx, cfg) {
+		if err != nil {
+			return err
+		}
+		row := replayed{Action: step.Action.ID, Kind: step.Action.Action, Outcome: "same", Reason: step.Skipped, Diff: step.Diff}
+		detail := firstLine(describe(step.Action), 80)
+		if step.Skipped != "" {
+			row.Outcome, detail = "skipped", detail+" ("+step.Skipped+")"
+		} else if step.Diff != "" {
+			row.Outcome = "differs"
+		}
+		if totals[row.Outcome]++; r.json {
+			err = printJSON(row)
+		} else {
+			_, err = fmt.Printf("%4d  %-7s  %s  %s\n%s", row.Action, row.Outcome, plain.Line(row.Kind, 64), plain.Line(detail, 1000), showDiff(step.Diff))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !r.json {
+		fmt.Printf("%d same, %d different, %d skipped.\n", totals["same"], totals["differs"], totals["skipped"])
+	}
+	switch {
+	case totals["differs"] == 0:
+		return nil
+	case r.workspace == "":
+		return exitf(exitFailed, "the replay diverged; it began with the workspace as it is now, and --workspace DIR starts from other files")
+	}
+	return exitf(exitFailed, "the replay diverged")
+}
+
+// replayDiffLines bounds a diff in text. JSON has all of it.
+const replayDiffLines = 200
+
+func showDiff(diff string) string {
+	if diff == "" {
+		return ""
+	}
+	var out strings.Builder
+	for _, line := range excerpt(diff, replayDiffLines) {
+		out.WriteString(plain.Line(strings.ReplaceAll(line, "\t", "    "), 2000) + "\n")
+	}
+	return out.String() + "\n"
+}
