@@ -158,7 +158,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	s := newSession(t, memory.Config{})
 	for _, text := range []string{
 		clean, "\ufeff" + clean, string(wide), "\n\n" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"),
-		strings.ReplaceAll(clean, "---", "--- "), strings.Replace(clean, "triggers", "Triggers", 1), "---\ntriggers: tea, Café\n---\n\nOne.\nTwo.",
+		strings.ReplaceAll(clean, " ", "\u00a0"), strings.ReplaceAll(clean, "---", "--- "), strings.Replace(clean, "triggers", "Triggers", 1), "---\ntriggers: tea, Café\n---\n\nOne.\nTwo.",
 	} {
 		must(t, os.WriteFile(filepath.Join(s.user, "a.MD"), []byte(text), 0o600))
 		if got := s.knowledge("café"); got != "<knowledge name=\"a\" trigger=\"café\">\nOne.\nTwo.\n</knowledge>" {

@@ -133,6 +133,7 @@ func frontMatter(head string) (map[string]yaml.Node, error) {
 	if head == "" {
 		return nil, nil
 	}
+	head = strings.ReplaceAll(head, "\u00a0", " ") // as pasted from a web page
 	var written map[string]yaml.Node
 	if err := yaml.Unmarshal([]byte(head), &written); err != nil {
 		return nil, fmt.Errorf(`its front matter must be YAML lines of "key: value", with quotes around a value that holds ": " (%s)`, oneLine(err.Error()))

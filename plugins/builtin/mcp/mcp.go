@@ -50,7 +50,7 @@ type Server struct {
 type Config struct {
 	Servers []Server
 	// StartWait is how long, once in a session, its steps wait for servers that
-	// are starting. Later ones join when they are ready. Zero means 15 seconds.
+	// are starting. Later ones join when they are ready. Zero means 30 seconds.
 	StartWait time.Duration
 	// StartTimeout is when a starting server is given up. Zero means two minutes.
 	StartTimeout time.Duration
@@ -62,7 +62,7 @@ type Config struct {
 // Plugin returns the plugin "mcp", which handles the kind call_tool_mcp. Its
 // handler bounds each call itself, so it needs no deadline from the host.
 func Plugin(box *sandbox.Sandbox, cfg Config) sdk.Plugin {
-	cfg.StartWait = cmp.Or(cfg.StartWait, 15*time.Second)
+	cfg.StartWait = cmp.Or(cfg.StartWait, 30*time.Second)
 	cfg.StartTimeout = cmp.Or(cfg.StartTimeout, 2*time.Minute)
 	cfg.ProbeTimeout = cmp.Or(cfg.ProbeTimeout, 5*time.Second)
 	p := &plugin{Config: cfg, box: box, sessions: map[string]*session{}}

@@ -1,0 +1,79 @@
+package mcpserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/plain"
+	"github.com/ohfw/ohfw/registry"
+)
+
+const (
+	// roundTrips is the first version of the protocol in which a server asks by
+	// answering a call with its question, and the client then calls again.
+	roundTrips  = "2026-07-28"
+	approvalKey = "approval"
+	noAnswer    = "the request for approval got no answer in time"
+)
+
+// ask puts a held action to the client's user. It returns nil once the action is
+// decided, or else the result that carries the question.
+func (s *Server) ask(ctx context.Context, c *call, question core.Event, request *mcp.CallToolRequest) *mcp.CallToolResult {
+	action, can := question.About.ID, request.ClientCapabilities()
+	if can == nil || can.Elicitation == nil || can.Elicitation.Form == nil && can.Elicitation.URL != nil {
+		s.decide(action, false, fmt.Sprintf("it needs approval (%s), and this MCP client cannot ask for it; use one that supports elicitation", question.Content))
+		return nil
+	}
+	params := &mcp.ElicitParams{
+		Mode: "form",
+		Message: plain.Text(fmt.Sprintf("Allow the action %q of the plugin %q?\nReason for asking: %s\nArguments: %s",
+			c.tool.Kind, c.tool.Plugin, plain.Line(question.Content, 1000), question.Extras.Get("args"))),
+		RequestedSchema: core.Object(`{"type":"object","properties":{}}`),
+	}
+	if request.ProtocolVersion() >= roundTrips {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		c.asked = time.AfterFunc(s.cfg.ApprovalTimeout, func() { s.decide(action, false, noAnswer) }).Stop
+		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{approvalKey: params}, RequestState: c.token}
+	}
+	waiting, cancel := context.WithTimeout(ctx, s.cfg.ApprovalTimeout)
+	defer cancel()
+	switch reply, err := request.Session.Elicit(waiting, params); {
+	case ctx.Err() != nil:
+		c.cancel()
+	case errors.Is(err, context.DeadlineExceeded):
+		s.decide(action, false, noAnswer)
+	case err != nil:
+		s.decide(action, false, "the MCP client failed to ask for approval: "+err.Error())
+	default:
+		s.decide(action, reply.Action == "accept", "")
+	}
+	return nil
+}
+
+// resume applies the user's reply and returns its call, unless that is no longer asking.
+func (s *Server) resume(params *mcp.CallToolParamsRaw) *call {
+	s.mu.Lock()
+	c := s.byToken[params.RequestState]
+	if c == nil || c.asked == nil || !c.asked() {
+		s.mu.Unlock()
+		return nil
+	}
+	action := c.action
+	s.mu.Unlock()
+	reply, _ := params.InputResponses[approvalKey].(*mcp.ElicitResult)
+	s.decide(action, reply != nil && reply.Action == "accept", "")
+	return c
+}
+
+// decide records a decision, unless the action has been cancelled meanwhile.
+func (s *Server) decide(action int64, approve bool, remark string) {
+	if err := s.cfg.Session.Decide(action, approve, remark); err != nil && !errors.Is(err, registry.ErrNotHeld) && s.ctx.Err() == nil {
+		s.cfg.Logger.Warn("a decision was not recorded", "action", action, "error", err)
+	}
+}
