@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync/atomic"
 	"text/tabwriter"
 
 	"github.com/lmittmann/tint"
@@ -30,7 +31,18 @@ type app struct {
 	parsed     bool // the command line was understood
 
 	log     *slog.Logger // set by settings
+	stderr  logWriter
 	secrets stream.Secrets
+}
+
+// logWriter writes to stderr, or to the console that has the terminal.
+type logWriter struct{ console atomic.Pointer[console] }
+
+func (w *logWriter) Write(p []byte) (int, error) {
+	if c := w.console.Load(); c != nil {
+		return c.Write(p)
+	}
+	return os.Stderr.Write(p)
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
@@ -47,7 +59,7 @@ func (a *app) settings(flags map[string]any) (config.Settings, error) {
 	if settings.Core.Debug {
 		options.Level = slog.LevelDebug
 	}
-	a.log = slog.New(tint.NewHandler(os.Stderr, options))
+	a.log = slog.New(tint.NewHandler(&a.stderr, options))
 	for _, warning := range warnings {
 		a.log.Warn(plain.Text(warning))
 	}

@@ -2,18 +2,193 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
 
+	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/plain"
 )
 
-func (r *run) converse(context.Context) error { return usagef("give a task") }
+const (
+	hintIdle     = "Type a message. Alt-Enter starts a new line, /help lists commands, Ctrl-D leaves."
+	hintBusy     = "Type to steer the agent. Ctrl-C interrupts it."
+	hintApproval = "Approve? y, n, or say why not."
+	commandHelp  = `/pause   stop after the running action
+/resume  go on after a pause, an error or a limit
+/stop    cancel everything, held actions included
+/exit    leave; the session can be resumed
+`
+)
+
+var errInterrupted = &exitError{exitInterrupted, context.Canceled}
+
+// converse runs the agent on a terminal, where the user can steer it at any
+// time. With a task it ends when that does; otherwise, when the user leaves.
+func (r *run) converse(ctx context.Context) error {
+	once, working := r.task != "" || r.approve || r.reject, true
+	if r.task != "" {
+		if _, err := r.rest(ctx); err != nil {
+			return err
+		}
+		if _, err := r.session.Send(r.task); err != nil {
+			return err
+		}
+	} else if cause := r.session.Status().Cause; !once && r.outcome(r.session.Status()) != nil && cause != agent.CauseRejected {
+		fmt.Fprintf(r.console, "This session's agent is %s. Type /resume, or a message.\n", r.session.Status().State)
+	}
+	for fresh := !once; ; fresh = false {
+		input, status, err := r.await(ctx, working)
+		switch {
+		case err != nil:
+			return err
+		case status != nil && len(r.session.Held()) > 0:
+			err = r.seekApproval(ctx)
+		case status != nil:
+			working = false
+			outcome := r.outcome(*status)
+			if once && status.Cause != agent.CauseReplied && status.Cause != agent.CausePaused {
+				return outcome
+			}
+			if outcome != nil && !fresh {
+				r.explain(*status)
+			}
+		case input.interrupt && (once || !working):
+			return errInterrupted
+		case input.interrupt:
+			err = r.session.Interrupt()
+		case strings.TrimSpace(input.text) == "/exit":
+			if working {
+				return errInterrupted
+			}
+			return nil
+		default:
+			working, err = true, r.obey(input.text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// await returns the user's next entry or, if the session is working, its status
+// when it comes to rest, whichever is first.
+func (r *run) await(ctx context.Context, working bool) (entry, *agent.Status, error) {
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var status agent.Status
+	rested := make(chan error, 1)
+	if working {
+		r.console.expect(true, hintBusy)
+		go func() {
+			var err error
+			status, err = r.session.Wait(waiting)
+			rested <- err
+		}()
+	} else {
+		r.console.expect(false, hintIdle)
+	}
+	select {
+	case err := <-rested:
+		r.display.catchUp()
+		return entry{}, &status, err
+	case input, open := <-r.console.keys:
+		if !open {
+			return input, nil, errInterrupted
+		}
+		return input, nil, nil
+	case <-ctx.Done():
+		return entry{}, nil, ctx.Err()
+	}
+}
+
+func (r *run) obey(text string) (err error) {
+	switch strings.TrimSpace(text) {
+	case "/pause":
+		return r.session.Pause()
+	case "/resume":
+		return r.session.Resume()
+	case "/stop":
+		return r.session.Stop()
+	case "/help":
+		_, err = fmt.Fprint(r.console, "\n"+commandHelp)
+	default:
+		_, err = r.session.Send(text)
+	}
+	return err
+}
+
+// explain says why the agent came to rest before it was done.
+func (r *run) explain(status agent.Status) {
+	text := fmt.Sprintf("The agent is %s.", status.State)
+	if status.Reason != "" {
+		text = plain.Text(status.Reason)
+	}
+	if status.Cause != agent.CauseRejected {
+		fmt.Fprintf(r.console, "\n%s\nType /resume to go on, or a message.\n", warning("! "+text))
+	}
+}
 
 // seekApproval has the user decide the oldest held action, or ends the run if there is no user.
-func (r *run) seekApproval(context.Context) error {
+func (r *run) seekApproval(ctx context.Context) error {
 	held := r.session.Held()
 	if len(held) == 0 {
 		return nil
 	}
-	return exitf(exitApproval, "action %d awaits approval: %s %s\n%s\nDecide with: ohfw run --session %s --approve (or --reject)",
-		held[0].Action, held[0].Kind, plain.Line(string(held[0].Args), 2000), held[0].Reason, r.session.ID())
+	waiting := exitf(exitApproval, "action %d awaits approval: %s %s\n%s\nDecide with: ohfw run --session %s --approve (or --reject)",
+		held[0].Action, held[0].Kind, string(held[0].Args), held[0].Reason, r.session.ID())
+	if !r.interactive() {
+		return waiting
+	}
+	r.display.catchUp()
+	switch answer := r.ask(ctx, question(held[0])); strings.ToLower(answer) {
+	case "y", "yes":
+		return r.session.Decide(held[0].Action, true, "")
+	case "n", "no":
+		return r.session.Decide(held[0].Action, false, "")
+	case "/stop":
+		return r.session.Stop()
+	case "", "/exit":
+		return waiting
+	default:
+		return r.session.Decide(held[0].Action, false, answer)
+	}
+}
+
+// ask returns the user's answer to a request for approval, or "" if they leave.
+func (r *run) ask(ctx context.Context, question string) string {
+	c := r.console
+	if c == nil {
+		c = openConsole()
+		defer c.close()
+	}
+	fmt.Fprint(c, question)
+	c.expect(false, hintApproval)
+	select {
+	case input := <-c.keys:
+		return strings.TrimSpace(input.text)
+	case <-ctx.Done():
+		return ""
+	}
+}
+
+// question shows all that an approval would cover, with nothing left out.
+func question(held ohfw.Approval) string {
+	var b strings.Builder
+	b.WriteString(warning("? "+plain.Line(held.Kind+" needs your approval: "+held.Reason, core.MaxEventSize)) + "\n")
+	for name, value := range held.Args.All() {
+		_ = json.Unmarshal([]byte(value), &value) // Anything but a string stays JSON.
+		fmt.Fprintf(&b, "  %s: %s\n", plain.Line(name, len(name)), strings.ReplaceAll(plain.Text(value), "\n", "\n  │ "))
+	}
+	return b.String()
+}
+
+func warning(text string) string {
+	if wantsColour(os.Stdout) {
+		return warningStyle.Render(text)
+	}
+	return text
 }

@@ -6,8 +6,25 @@ import (
 	"strings"
 	"time"
 
+	"charm.land/lipgloss/v2"
+
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/plain"
 )
+
+var (
+	bold         = lipgloss.NewStyle().Bold(true)
+	faint        = lipgloss.NewStyle().Faint(true)
+	actionStyle  = lipgloss.NewStyle().Foreground(lipgloss.Cyan)
+	addedStyle   = lipgloss.NewStyle().Foreground(lipgloss.Green)
+	warningStyle = lipgloss.NewStyle().Foreground(lipgloss.Yellow)
+	errorStyle   = lipgloss.NewStyle().Foreground(lipgloss.Red)
+)
+
+// displayLine makes one line of untrusted text fit to show.
+func displayLine(line string, width int) string {
+	return plain.Line(strings.ReplaceAll(strings.TrimSuffix(line, "\r"), "\t", "    "), width)
+}
 
 // describe returns the gist of an event, as untrusted text of any length.
 func describe(e core.Event) string {

@@ -49,7 +49,11 @@ func (d *display) ReceiveBatch(_ context.Context, events []core.Event) error {
 }
 
 // catchUp waits until all that is in the log is printed, however slow the reader.
-func (d *display) catchUp() { _ = d.sub.CatchUp(context.Background()) }
+func (d *display) catchUp() {
+	if d.sub != nil {
+		_ = d.sub.CatchUp(context.Background())
+	}
+}
 
 // err returns why output was lost, if it was.
 func (d *display) err() error {

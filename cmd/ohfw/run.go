@@ -33,6 +33,7 @@ type run struct {
 	host    *ohfw.Host
 	session *ohfw.Session
 	display *display
+	console *console // while an agent runs on a terminal
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -107,14 +108,17 @@ func (r *run) execute(ctx context.Context) (err error) {
 	if r.session, err = r.host.Session(ctx, ohfw.SessionConfig{ID: r.id, Workspace: r.workspace}); err != nil {
 		return err
 	}
-	if r.display, err = show(r.session, r.printer(ctx)); err != nil {
-		return err
+	if r.display, err = show(r.session, r.printer(ctx)); err == nil {
+		err = r.drive(ctx)
 	}
-	if err = r.drive(ctx); ctx.Err() != nil {
+	if ctx.Err() != nil || errors.Is(err, errInterrupted) {
 		_ = r.session.Interrupt() // Close reports a log that cannot be written.
 		err = exitf(exitInterrupted, "interrupted; go on with: ohfw run --session %s", r.session.ID())
 	}
 	r.display.catchUp()
+	if r.console != nil {
+		r.console.close()
+	}
 	if closeErr := r.session.Close(context.Background()); closeErr != nil && !errors.Is(err, closeErr) {
 		err = errors.Join(err, closeErr)
 	}
@@ -164,7 +168,14 @@ func (r *run) printer(ctx context.Context) printer {
 	case r.script != nil:
 		return newTimeline(ctx, r.host.Store(), r.session.ID())
 	}
-	return newTranscript()
+	if !r.interactive() {
+		return newTranscript(os.Stdout, wantsColour(os.Stdout), nil)
+	}
+	r.console = openConsole()
+	if isTerminal(os.Stderr) {
+		r.stderr.console.Store(r.console)
+	}
+	return newTranscript(r.console, wantsColour(os.Stdout), r.console)
 }
 
 // drive feeds the session until it is done, and returns how that went.
@@ -178,7 +189,7 @@ func (r *run) drive(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.script == nil && r.interactive() {
+	if r.console != nil {
 		return r.converse(ctx)
 	}
 	if r.script != nil || r.task != "" {
@@ -251,5 +262,5 @@ func (r *run) sayWhere() {
 	if r.json {
 		out = os.Stderr
 	}
-	_, _ = fmt.Fprintf(out, "\nSession %s%s\n", r.session.ID(), where)
+	_, _ = fmt.Fprintf(out, "\n%s\n", joinLines(usage(r.session.Status().Totals), "Session "+r.session.ID()+where))
 }

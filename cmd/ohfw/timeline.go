@@ -72,12 +72,6 @@ func eventAt(ctx context.Context, store stream.Store, session string, id int64) 
 
 const rowFormat = "%4s  %-11s  %5s  %-13s  %-17s  %6s  "
 
-var (
-	faint       = lipgloss.NewStyle().Faint(true).TabWidth(lipgloss.NoTabConversion)
-	actionStyle = lipgloss.NewStyle().Foreground(lipgloss.Cyan).TabWidth(lipgloss.NoTabConversion)
-	errorStyle  = lipgloss.NewStyle().Foreground(lipgloss.Red).TabWidth(lipgloss.NoTabConversion)
-)
-
 // line prints one line, in a style if there is one.
 func (t *timeline) line(style *lipgloss.Style, text string) {
 	if text = strings.TrimRight(text, " "); t.colour && style != nil {
@@ -112,7 +106,7 @@ func (t *timeline) print(e core.Event) {
 		lead += "[" + plain.Line(e.Agent, 64) + "] "
 	}
 	for _, text := range excerpt(describe(e), most) {
-		t.line(style, lead+plain.Line(strings.ReplaceAll(strings.TrimSuffix(text, "\r"), "\t", "    "), width))
+		t.line(style, lead+displayLine(text, width))
 		lead = "      │ "
 	}
 }
