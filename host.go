@@ -32,6 +32,9 @@ type Config struct {
 	Settings *config.Settings
 	// Store, if set, is used instead of the one that the settings name. The host does not close it.
 	Store stream.Store
+	// Protected are further files and folders that commands and plugins must never
+	// reach. Shell and file actions are denied in a workspace that holds one.
+	Protected []string
 
 	// Builtins names the built-in plugins to load, of think, shell, files, python,
 	// browser, mcp, tasks, memory and delegate. Nil loads all that the settings enable.
@@ -157,7 +160,7 @@ func (h *Host) inHome(names ...string) string {
 
 // protected returns what commands and plugins must never reach.
 func (h *Host) protected() []string {
-	paths := []string{h.settings.Home}
+	paths := append([]string{h.settings.Home}, h.cfg.Protected...)
 	if files, ok := h.store.(stream.FileStore); ok {
 		paths = append(paths, files.Dir)
 	}
@@ -166,6 +169,9 @@ func (h *Host) protected() []string {
 
 // Settings returns the host's settings. The caller must not change their maps and slices.
 func (h *Host) Settings() config.Settings { return h.settings }
+
+// Secrets returns the values that the host masks. The program may add its own.
+func (h *Host) Secrets() *stream.Secrets { return &h.secrets }
 
 // Store returns the host's store, for reading sessions.
 func (h *Host) Store() stream.Store { return h.store }

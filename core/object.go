@@ -153,7 +153,8 @@ func (o Object) MapText(f func(string) string) Object {
 	var b []byte
 	p, copied := scanner{s: string(o)}, 0
 	for c := p.peek(); p.i < len(p.s); c = p.peek() {
-		start, text := p.i, ""
+		var text string
+		start := p.i
 		switch {
 		case c == '"':
 			text = p.text()

@@ -96,10 +96,7 @@ func (d *Dispatcher) note(e core.Event) {
 		j.question, j.decision = &e, ""
 	} else if state := userState(e); j.held() && (state == core.StateUserConfirmed || state == core.StateUserRejected) {
 		j.decision, j.remark = state, e.Args.String("thought")
-		select {
-		case j.decided() <- struct{}{}:
-		default:
-		}
+		poke(j.decided())
 	}
 }
 

@@ -58,23 +58,41 @@ func (j *job) decided() chan struct{} {
 type lane struct {
 	agent string
 	queue []*job
+	wake  chan struct{}
 }
 
 // enqueue hands j to its agent's worker. The caller holds d.mu.
 func (d *Dispatcher) enqueue(j *job) {
 	l := d.lanes[j.action.Agent]
 	if l == nil {
-		l = &lane{agent: j.action.Agent}
+		l = &lane{agent: j.action.Agent, wake: make(chan struct{}, 1)}
 		d.lanes[l.agent] = l
 		go d.work(l)
 	}
 	l.queue = append(l.queue, j)
+	poke(l.wake)
 }
 
-// work runs a lane's jobs until none is left or a handler keeps this goroutine too long.
+func poke(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// work runs a lane's jobs until a handler keeps this goroutine too long. A
+// sub-agent's worker ends with its queue; the main agent's keeps its warm stack.
 func (d *Dispatcher) work(l *lane) {
 	for {
 		d.mu.Lock()
+		if len(l.queue) == 0 && l.agent == "" && d.ctx.Err() == nil {
+			d.mu.Unlock()
+			select {
+			case <-l.wake:
+			case <-d.ctx.Done():
+			}
+			continue
+		}
 		if len(l.queue) == 0 {
 			delete(d.lanes, l.agent)
 			d.mu.Unlock()
@@ -176,18 +194,32 @@ func (d *Dispatcher) within(j *job, timeout time.Duration, expired func() error,
 	if timeout < 0 {
 		return protect(func() error { return code(j.ctx) })
 	}
-	ctx, cancel := context.WithTimeout(j.ctx, timeout)
-	defer cancel()
-	var once sync.Once
-	expire := func() {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			once.Do(func() { d.abort(j, expired()) })
-		}
-	}
-	defer context.AfterFunc(ctx, expire)()
+	ctx := &deadline{Context: j.ctx, at: time.Now().Add(timeout)}
+	expire := func() { ctx.once.Do(func() { d.abort(j, expired()) }) }
+	timer := time.AfterFunc(timeout, expire)
+	defer timer.Stop()
 	err := protect(func() error { return code(ctx) })
-	expire()
+	if !timer.Stop() || err != nil && time.Until(ctx.at) <= 0 {
+		expire()
+	}
 	return cmp.Or(context.Cause(j.ctx), err)
+}
+
+// deadline shows a job's context with the time at which the job is aborted.
+type deadline struct {
+	context.Context
+	at   time.Time
+	once sync.Once
+}
+
+func (c *deadline) Deadline() (time.Time, bool) { return c.at, true }
+
+func (c *deadline) Err() error {
+	err := c.Context.Err()
+	if err != nil && errors.Is(context.Cause(c.Context), core.ErrTimeout) {
+		return context.DeadlineExceeded
+	}
+	return err
 }
 
 // protect turns a panic into an error.
