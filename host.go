@@ -62,6 +62,9 @@ type Config struct {
 	// Approve, if set, decides each action that awaits the user's approval. It
 	// may block. Otherwise such an action waits for [Session.Decide].
 	Approve func(ctx context.Context, request Approval) bool
+	// OnSession, if set, is called as each session opens, before any of its actions
+	// runs. It may subscribe, and must not act. An error fails the opening.
+	OnSession func(*Session) error
 	// Logger defaults to slog's.
 	Logger *slog.Logger
 }

@@ -25,7 +25,7 @@ func goList(t *testing.T, env []string, args ...string) []string {
 // layers lists the folders from the top. A package imports only its own layer,
 // those below it, and internal packages, which in turn import only the lowest.
 var layers = []string{
-	"examples", "cmd", "server", "", "trajectory", "config", "agent", "llm", "plugins/builtin", "plugins",
+	"examples", "cmd", "server", "telemetry", "", "trajectory", "config", "agent", "llm", "plugins/builtin", "plugins",
 	"plugins/sdk", "registry", "stream", "internal", "core",
 }
 

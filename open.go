@@ -82,6 +82,11 @@ func (s *Session) start(ctx context.Context, workspace string) (err error) {
 	if err := h.plugins.StartSession(s.stream, s.workspace); err != nil {
 		return err
 	}
+	if h.cfg.OnSession != nil {
+		if err := h.cfg.OnSession(s); err != nil {
+			return err
+		}
+	}
 	if s.dispatcher, err = h.registry.Attach(ctx, s.stream, s.workspace); err != nil {
 		return err
 	}

@@ -1,26 +1,16 @@
 package prompt
 
 import (
-	"bytes"
 	"hash/maphash"
-	"image"
-	_ "image/gif" // the formats that model APIs accept
-	_ "image/jpeg"
-	_ "image/png"
-	"slices"
 	"strings"
 	"sync"
 
-	_ "golang.org/x/image/webp"
-
+	"github.com/ohfw/ohfw/internal/picture"
 	"github.com/ohfw/ohfw/llm"
 )
 
-// Anthropic's limits, which are the tightest: 5 MiB once in base64, and 8000 pixels a side.
-const (
-	maxImageBytes = 5 << 20 / 4 * 3
-	maxImageSide  = 8000
-)
+// maxImageBytes is Anthropic's limit, which is the tightest: 5 MiB once in base64.
+const maxImageBytes = 5 << 20 / 4 * 3
 
 // verdict is an image's media type, or why it cannot be sent.
 type verdict struct{ mediaType, problem string }
@@ -44,17 +34,14 @@ func (b *builder) content(m llm.Message) (string, []llm.Image) {
 }
 
 func judge(data []byte) verdict {
-	size, format, err := image.DecodeConfig(bytes.NewReader(data))
-	switch {
-	case err != nil || !slices.Contains([]string{"png", "jpeg", "gif", "webp"}, format):
-		return verdict{problem: "it is not a PNG, JPEG, GIF or WebP file"}
-	case len(data) > maxImageBytes || max(size.Width, size.Height) > maxImageSide:
-		return verdict{problem: "it is over 3.75 MiB or 8000 pixels a side"}
+	if len(data) > maxImageBytes {
+		return verdict{problem: "it is over 3.75 MiB"}
 	}
-	if _, _, err := image.Decode(bytes.NewReader(data)); err != nil {
-		return verdict{problem: "the file is damaged"}
+	mediaType, err := picture.Check(data)
+	if err != nil {
+		return verdict{problem: err.Error()}
 	}
-	return verdict{mediaType: "image/" + format}
+	return verdict{mediaType: mediaType}
 }
 
 // memo caches a function of bytes, without keeping the bytes.
