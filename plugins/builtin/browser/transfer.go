@@ -117,15 +117,18 @@ func (b *chromium) stage(paths []string) ([]string, error) {
 	return staged, nil
 }
 
-// copyInto makes a new file beneath dir, following no link out of it.
+// copyInto makes a new file in a folder of dir.
 func copyInto(dir, name string, from io.Reader) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	if err := root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
-		return fmt.Errorf("%s must be a folder inside %s: %v", filepath.Dir(name), dir, err)
+	// A link, even one within dir, would let a page plant files in a place such as .git.
+	folder := filepath.Dir(name)
+	made := root.Mkdir(folder, 0o777)
+	if info, err := root.Lstat(folder); err != nil || !info.IsDir() {
+		return fmt.Errorf("%s must be a folder, and not a link, in %s: %v", folder, dir, made)
 	}
 	to, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/chromedp/cdproto/fetch"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
 // maxFile bounds a file that a page loads from the workspace.
@@ -39,15 +40,8 @@ func (w workspace) local(path string) (string, error) {
 	if w.refusal != nil {
 		return "", w.refusal
 	}
-	full := filepath.Clean(path)
-	if !filepath.IsAbs(full) {
-		full = filepath.Join(w.dir, full)
-	}
-	if resolved, err := filepath.EvalSymlinks(full); err == nil {
-		full = resolved
-	}
-	name, err := filepath.Rel(w.dir, full)
-	if err != nil || !filepath.IsLocal(name) {
+	name, inside := sandbox.Locate(w.dir, path)
+	if !inside {
 		return "", core.Errorf(core.ErrDenied, "%.200q leads outside the workspace, and the browser may use only files inside %s", path, w.dir)
 	}
 	return name, nil
