@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 	if built, err = os.MkdirTemp("", "probe"); err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(built) //nolint:errcheck // the tests are over
+	defer os.RemoveAll(built)
 	m.Run()
 }
 

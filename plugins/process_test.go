@@ -39,21 +39,30 @@ func awaitExit(t *testing.T, pid int) {
 	})
 }
 
+func freeze(t *testing.T, pid int) {
+	t.Helper()
+	check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	eventually(t, "the process to stop", func() bool {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		return err != nil || strings.Contains(string(stat), ") T ")
+	})
+}
+
 func TestAFrozenProcessCostsOneError(t *testing.T) {
 	t.Parallel()
 	s := start(t, plugins.Process, "")
 	pid := s.pid()
-	check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	freeze(t, pid)
 	wantError(t, s.brief("wait"), core.ErrTimeout)
 	next := s.pid()
 	awaitExit(t, pid)
 
-	// One that dies while idle costs none, and one that obeys its deadline is kept.
+	// One that dies while idle costs none.
 	check(t, syscall.Kill(next, syscall.SIGKILL))
 	eventually(t, "the process to be reaped", func() bool { return syscall.Kill(next, 0) != nil })
 	last := s.pid()
 
-	check(t, syscall.Kill(last, syscall.SIGSTOP))
+	freeze(t, last)
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	wantError(t, s.Close(ctx), nil, "was killed")
