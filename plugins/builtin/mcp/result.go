@@ -7,17 +7,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
-	"image"
-	_ "image/gif"  // formats that models accept
-	_ "image/jpeg" //
-	_ "image/png"  //
 	"strings"
 	"unicode/utf8"
 
 	official "github.com/modelcontextprotocol/go-sdk/mcp"
-	_ "golang.org/x/image/webp" //
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/picture"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
@@ -25,7 +21,6 @@ import (
 const (
 	maxImages     = 20
 	maxImageBytes = 8 << 20 // of all images
-	maxImageSide  = 8000
 	maxExtra      = 1 << 20 // bytes of the arguments, and of the structured result
 )
 
@@ -96,21 +91,16 @@ func (a *answer) add(content official.Content) {
 
 // addImage keeps only what the host accepts, as one bad image would fail the whole result.
 func (a *answer) addImage(mime string, data []byte) {
-	data, why := mendPNG(data), ""
-	size, _, err := image.DecodeConfig(bytes.NewReader(data))
-	switch {
-	case len(a.images) == maxImages || a.bytes+len(data) > maxImageBytes:
-		why = fmt.Sprintf("a result may have %d images and %d MiB of them", maxImages, maxImageBytes>>20)
-	case err == nil && max(size.Width, size.Height) > maxImageSide:
-		why = fmt.Sprintf("it is over %d pixels a side", maxImageSide)
-	default:
-		if _, _, err := image.Decode(bytes.NewReader(data)); err == nil {
-			a.images, a.bytes = append(a.images, data), a.bytes+len(data)
-			return
-		}
-		why = "it is not a whole PNG, JPEG, GIF or WebP file"
+	data = mendPNG(data)
+	err := fmt.Errorf("a result may have %d images and %d MiB of them", maxImages, maxImageBytes>>20)
+	if len(a.images) < maxImages && a.bytes+len(data) <= maxImageBytes {
+		_, err = picture.Check(data)
 	}
-	a.say("[an image of %d bytes (%s) is left out: %s]", len(data), mime, why)
+	if err != nil {
+		a.say("[an image of %d bytes (%s) is left out: %v]", len(data), mime, err)
+		return
+	}
+	a.images, a.bytes = append(a.images, data), a.bytes+len(data)
 }
 
 // mendPNG drops optional chunks whose checksum is wrong, as viewers do and Go's
