@@ -140,9 +140,7 @@ func (s *Store) probe(ctx context.Context, node, verb, session, about string) (a
 // receive hears other nodes. It must not block, or this node would seem dead.
 func (s *Store) receive(m *nats.Msg) {
 	tokens, session := strings.Split(m.Subject, "."), lastName(m.Subject)
-	s.mu.Lock()
-	w := s.writers[session]
-	s.mu.Unlock()
+	w := s.writerOf(session)
 	held := w != nil && w.ctx.Err() == nil
 	_, busy := s.calls.Load(string(m.Data))
 	switch verb := tokens[len(tokens)-2]; {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/ohfw/ohfw/stream"
 )
@@ -37,6 +38,7 @@ func (s *Store) Node() Node { return s.node }
 // lease is this node's one lease, which starts when it first opens a session.
 type lease struct {
 	start       sync.Once
+	renewing    singleflight.Group
 	renewed     atomic.Pointer[time.Time] // when the last acknowledged renewal was begun
 	reconnected atomic.Pointer[time.Time]
 }
@@ -66,15 +68,24 @@ func (s *Store) keepLease(ctx context.Context) error {
 	return s.renew(ctx)
 }
 
+// renew writes the lease. Callers that overlap share one write.
 func (s *Store) renew(ctx context.Context) error {
-	begun := time.Now()
-	if _, err := s.data.put(ctx, &nats.Msg{Subject: s.leaseOf(s.node.ID), Data: s.terms()}); err != nil {
-		return err
+	done := s.lease.renewing.DoChan("", func() (any, error) {
+		begun := time.Now()
+		if _, err := s.data.put(s.ctx, &nats.Msg{Subject: s.leaseOf(s.node.ID), Data: s.terms()}); err != nil {
+			return nil, err
+		}
+		if last := s.lease.renewed.Swap(&begun); last != nil && age(last) >= s.cfg.LeaseTimeout {
+			s.spawn(func() { s.eachWriter(func(w *writer) { _ = w.verify() }) }) // Others were free to take sessions.
+		}
+		return nil, nil
+	})
+	select {
+	case result := <-done:
+		return result.Err
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	if last := s.lease.renewed.Swap(&begun); last != nil && age(last) >= s.cfg.LeaseTimeout {
-		s.spawn(func() { s.eachWriter(func(w *writer) { _ = w.verify() }) }) // Others were free to take sessions.
-	}
-	return nil
 }
 
 func (s *Store) upkeep() {

@@ -79,29 +79,18 @@ func takeOver(t testing.TB, store stream.Store, session string) (s *stream.Strea
 }
 
 func TestALostAcknowledgementDoublesNothing(t *testing.T) {
-	for name, window := range map[string]time.Duration{"remembered": time.Minute, "forgotten": 100 * time.Millisecond} {
-		t.Run(name, func(t *testing.T) {
-			c, cfg := alone(t)
-			direct, js := connect(t, cfg), client(t, c.URL)
-			log, err := js.Stream(t.Context(), cfg.Prefix+"_log")
-			must(t, err)
-			config := log.CachedInfo().Config
-			config.Duplicates = window
-			_, err = js.UpdateStream(t.Context(), config)
-			must(t, err)
-
-			l := newLink(t, &cfg)
-			s := open(t, connect(t, cfg), "s")
-			l.deaf.Store(true)
-			done := make(chan error)
-			go func() { done <- note(s, "once") }()
-			eventually(t, "it is stored", func() bool { return len(history(t, direct, "s")) == 1 })
-			l.mend()
-			must(t, <-done)
-			must(t, note(s, "next"))
-			wantNotes(t, direct, "s", "once", "next")
-		})
-	}
+	_, cfg := alone(t)
+	direct := connect(t, cfg)
+	l := newLink(t, &cfg)
+	s := open(t, connect(t, cfg), "s")
+	l.deaf.Store(true)
+	done := make(chan error)
+	go func() { done <- note(s, "once") }()
+	eventually(t, "it is stored", func() bool { return len(history(t, direct, "s")) == 1 })
+	l.mend()
+	must(t, <-done)
+	must(t, note(s, "next"))
+	wantNotes(t, direct, "s", "once", "next")
 }
 
 func TestAnOwnerThatWasCutOffIsFenced(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 const (
 	// nearby is how many events cost less to read and skip than to seek past.
 	nearby = 32
-	// recheck bounds a follower's delay if an announcement is lost between servers.
+	// recheck bounds a follower's delay if an acknowledgement is lost.
 	recheck = 30 * time.Second
 	// parallel is how many requests a job over many sessions has in flight.
 	parallel = 16
@@ -151,13 +151,13 @@ func (r *reader) seek(ctx context.Context, tip record) error {
 	return nil
 }
 
-// follow catches up whenever the stream announces that the session grew.
+// follow catches up whenever a record of the session is acknowledged.
 func (r *reader) follow(ctx context.Context) error {
 	s, bell := r.store, make(chan struct{}, 1)
 	if err := stream.CheckName(r.session); err != nil {
 		return err
 	}
-	sub, err := s.nc.Subscribe(s.subject("grew", token(r.session)), func(*nats.Msg) { ring(bell) })
+	sub, err := s.nc.Subscribe(s.acksOf("*", token(r.session)), func(*nats.Msg) { ring(bell) })
 	if err != nil {
 		return err
 	}

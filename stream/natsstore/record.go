@@ -17,7 +17,7 @@ const (
 	closed = "c"
 )
 
-// A record is a message in a session's subject. Its message id is
+// A record is a message in a session's subject. Its id is
 // WRITER.KIND.COUNT, so the last alone tells the session's owner and length.
 type record struct {
 	message

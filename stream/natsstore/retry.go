@@ -20,13 +20,12 @@ var errStoreClosed = errors.New("the NATS store is closed")
 
 // The server's errors that the client has no name for.
 const (
-	codeNoPeers      jetstream.ErrorCode = 10005
-	codeNoLeader     jetstream.ErrorCode = 10008
-	codeNotLeader    jetstream.ErrorCode = 10009
-	codeNoCluster    jetstream.ErrorCode = 10074
-	codeOffline      jetstream.ErrorCode = 10118
-	codeSameInFlight jetstream.ErrorCode = 10158
-	codeSubjectBusy  jetstream.ErrorCode = 10164
+	codeNoPeers     jetstream.ErrorCode = 10005
+	codeNoLeader    jetstream.ErrorCode = 10008
+	codeNotLeader   jetstream.ErrorCode = 10009
+	codeNoCluster   jetstream.ErrorCode = 10074
+	codeOffline     jetstream.ErrorCode = 10118
+	codeSubjectBusy jetstream.ErrorCode = 10164
 )
 
 const (
@@ -46,7 +45,7 @@ func codeOf(err error) jetstream.ErrorCode {
 func passing(err error) bool {
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
 		switch api.ErrorCode {
-		case codeNoLeader, codeNotLeader, codeOffline, codeSameInFlight, codeSubjectBusy, jetstream.JSErrCodeStreamNotFound:
+		case codeNoLeader, codeNotLeader, codeOffline, codeSubjectBusy, jetstream.JSErrCodeStreamNotFound:
 			return true
 		}
 		return api.Code == http.StatusTooManyRequests

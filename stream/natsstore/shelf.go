@@ -33,6 +33,8 @@ type query struct {
 	MaxBytes int    `json:"max_bytes,omitempty"`
 }
 
+const idHeader = "Ohfw-Id"
+
 var errConflict = errors.New("another writer came first")
 
 func (h shelf) last(ctx context.Context, subject string) (message, error) {
@@ -130,13 +132,11 @@ func (h shelf) put(ctx context.Context, m *nats.Msg) (seq uint64, err error) {
 }
 
 // swap stores a message exactly once under a unique id, if the last on its
-// subject is still previous. Otherwise it returns errConflict.
+// subject is still previous. Otherwise it returns errConflict. The condition
+// makes the server refuse a duplicate however late it comes, so the id is not
+// a Nats-Msg-Id, which every replica would hold in memory.
 func (h shelf) swap(ctx context.Context, m *nats.Msg, id string, previous uint64) (uint64, error) {
-	if m.Header == nil {
-		m.Header = nats.Header{}
-	}
-	m.Header.Set(jetstream.MsgIDHeader, id)
-	m.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(previous, 10))
+	stamp(m, id, previous)
 	seq, err := h.put(ctx, m)
 	if err == nil || codeOf(err) != jetstream.JSErrCodeStreamWrongLastSequence {
 		return seq, err
@@ -149,7 +149,15 @@ func (h shelf) swap(ctx context.Context, m *nats.Msg, id string, previous uint64
 	return first.Sequence, err
 }
 
-func idOf(m message) string { return m.Header.Get(jetstream.MsgIDHeader) }
+func stamp(m *nats.Msg, id string, previous uint64) {
+	if m.Header == nil {
+		m.Header = nats.Header{}
+	}
+	m.Header.Set(idHeader, id)
+	m.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(previous, 10))
+}
+
+func idOf(m message) string { return m.Header.Get(idHeader) }
 
 // purge removes the messages that match subject, up to and including seq, or all if that is 0.
 func (h shelf) purge(ctx context.Context, subject string, seq uint64) error {

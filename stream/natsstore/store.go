@@ -62,7 +62,7 @@ type Store struct {
 	log, data shelf
 	partSize  int
 	ctx       context.Context // ends at Close
-	end       context.CancelFunc
+	end       context.CancelCauseFunc
 	tasks     sync.WaitGroup
 
 	waiting atomic.Int64 // calls that NATS keeps waiting
@@ -96,7 +96,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	if err := s.connect(); err != nil {
 		return nil, err
 	}
-	s.ctx, s.end = context.WithCancel(context.Background())
+	s.ctx, s.end = context.WithCancelCause(context.Background())
 	if err := s.prepare(ctx); err != nil {
 		_ = s.Close()
 		return nil, err
@@ -143,7 +143,6 @@ func (s *Store) prepare(ctx context.Context) (err error) {
 	}
 	s.log, err = s.ensure(ctx, jetstream.StreamConfig{
 		Name: s.cfg.Prefix + "_log", Subjects: []string{s.subject("log", "*")}, AllowDirect: true,
-		RePublish: &jetstream.RePublish{Source: s.subject("log", ">"), Destination: s.subject("grew", ">"), HeadersOnly: true},
 	})
 	if err != nil {
 		return err
@@ -154,18 +153,15 @@ func (s *Store) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	// A leader that dies may store an event and not announce it.
-	_, electedErr := s.nc.Subscribe("$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED."+s.log.name, func(*nats.Msg) { s.wakeFollowers() })
+	_, ackErr := s.nc.Subscribe(s.acksOf(s.node.ID, "*"), s.receiveAck)
 	_, callErr := s.nc.Subscribe(s.subject("node", s.node.ID, "*", "*"), s.receive)
-	return errors.Join(electedErr, callErr)
+	return errors.Join(ackErr, callErr)
 }
 
 // ensure finds or creates one of the streams.
 func (s *Store) ensure(ctx context.Context, want jetstream.StreamConfig) (shelf, error) {
 	want.Replicas, want.Metadata = s.cfg.Replicas, map[string]string{formatKey: strconv.Itoa(stream.FormatVersion)}
-	// A full stream refuses new events, and keeps the old. A retry that comes
-	// after the window for duplicates is recognised by shelf.swap.
-	want.Discard, want.Duplicates = jetstream.DiscardNew, 10*time.Second
+	want.Discard = jetstream.DiscardNew // A full stream refuses new events, and keeps the old.
 	var found jetstream.Stream
 	var refusal error
 	err := s.retryFor(ctx, startTimeout, func(ctx context.Context) (err error) {
@@ -212,7 +208,7 @@ func usable(have jetstream.StreamConfig) error {
 func (s *Store) Close() error {
 	s.mu.Lock()
 	closed := s.ctx.Err() != nil
-	s.end()
+	s.end(errStoreClosed)
 	s.mu.Unlock()
 	if !closed {
 		s.tasks.Wait()

@@ -21,11 +21,12 @@ func TestConformance(t *testing.T) {
 // fill appends lines that are like a stream's, without a stream.
 func fill(t testing.TB, log stream.Log, from, to int) {
 	for id := from; id < to; id++ {
-		if err := log.Append(fmt.Appendf(nil, `{"id":%d,"timestamp":"2026-01-02T03:04:05.000006","source":"agent","observation":"note","content":"","extras":{}}`+"\n", id)); err != nil {
-			t.Error(err)
-			return
-		}
+		must(t, log.Append(append(line(id), '\n')))
 	}
+}
+
+func line(id int) []byte {
+	return fmt.Appendf(nil, `{"id":%d,"timestamp":"2026-01-02T03:04:05.000006","source":"agent","observation":"note","content":"","extras":{}}`, id)
 }
 
 func TestReadingFromAnIDSkipsTheRest(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -30,6 +31,10 @@ type writer struct {
 	end     context.CancelCauseFunc
 	lost    chan error
 	claimed atomic.Bool // its first record is stored
+
+	ackSubject string
+	acks       chan []byte
+	timer      *time.Timer
 
 	note  uint64 // the sequence number of its note; see heldBy
 	seq   uint64 // of the session's last record
@@ -66,6 +71,7 @@ func (s *Store) Delete(ctx context.Context, session string) error {
 	if err := s.log.purge(ctx, w.subject, w.seq); err != nil {
 		return err
 	}
+	w.announce()
 	if err := s.data.purge(ctx, s.partsOf(session, ">"), w.note); err != nil {
 		return err
 	}
@@ -87,7 +93,10 @@ func (s *Store) acquire(ctx context.Context, session string, create bool) (*writ
 	if err := stream.CheckName(session); err != nil {
 		return nil, err
 	}
-	w := &writer{store: s, session: session, subject: s.logOf(session), id: s.unique(), lost: make(chan error, 1)}
+	w := &writer{
+		store: s, session: session, subject: s.logOf(session), id: s.unique(), lost: make(chan error, 1),
+		ackSubject: s.acksOf(s.node.ID, token(session)), acks: make(chan []byte, 4), timer: time.NewTimer(ackWait),
+	}
 	s.mu.Lock()
 	if other := s.writers[session]; other != nil && other.ctx.Err() == nil {
 		s.mu.Unlock()
@@ -154,13 +163,22 @@ func (w *writer) forget(ctx context.Context, node string) error {
 	return w.store.data.purge(ctx, w.store.heldBy(node, token(w.session)), w.note)
 }
 
-func (w *writer) write(ctx context.Context, m *nats.Msg, kind string, count int64) error {
+// write stores the session's next record exactly once, or returns errConflict.
+func (w *writer) write(ctx context.Context, m *nats.Msg, kind string, count int64) (err error) {
 	m.Subject = w.subject
-	seq, err := w.store.log.swap(ctx, m, recordID(w.id, kind, count), w.seq)
-	if err == nil {
-		w.seq, w.count = seq, count
+	stamp(m, recordID(w.id, kind, count), w.seq)
+	var seq uint64
+	if kind == event {
+		seq = w.try(m)
 	}
-	return err
+	if seq == 0 {
+		if seq, err = w.store.log.swap(ctx, m, recordID(w.id, kind, count), w.seq); err != nil {
+			return err
+		}
+		defer w.announce()
+	}
+	w.seq, w.count = seq, count
+	return nil
 }
 
 // parts returns the subject under which any writer puts the parts of the next event.
@@ -257,4 +275,10 @@ func (w *writer) release() {
 	if w.store.writers[w.session] == w {
 		delete(w.store.writers, w.session)
 	}
+}
+
+func (s *Store) writerOf(session string) *writer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.writers[session]
 }
