@@ -1,7 +1,6 @@
 package trajectory
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -14,8 +13,6 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 )
-
-func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
 
 // replacePaths puts to in the place of each root that is a whole path in text, or the start of one.
 func replacePaths(text string, roots []string, to string) string {

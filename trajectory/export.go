@@ -4,11 +4,11 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
-	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/ohfw/ohfw/core"
 )
@@ -44,11 +44,39 @@ const carriedField = "ohfw"
 
 // carried says how an exported event differs from the stored one.
 type carried struct {
-	Kind  string      `json:"kind,omitempty"`  // the real kind, if OpenHands has no such
-	Moved core.Object `json:"moved,omitempty"` // arguments or extras that OpenHands would refuse
-	Added []string    `json:"added,omitempty"` // those that only OpenHands needs
-	More  core.Object `json:"more,omitempty"`  // top-level fields that it would refuse
-	Call  bool        `json:"call,omitempty"`  // tool_call_metadata was added, as OpenHands repeats it on answers
+	kind  string      // the real kind, if OpenHands has no such
+	moved core.Object // arguments or extras that OpenHands would refuse
+	added []string    // those that only OpenHands needs
+	more  core.Object // top-level fields that it would refuse
+	call  bool        // tool_call_metadata was added, as OpenHands repeats it on answers
+}
+
+func (c *carried) text() string {
+	var f fields
+	if c.kind != "" {
+		f.add("kind", quote(c.kind))
+	}
+	if c.moved != "" {
+		f.add("moved", string(c.moved))
+	}
+	if c.added != nil {
+		f.add("added", `["`+strings.Join(c.added, `","`)+`"]`)
+	}
+	if c.more != "" {
+		f.add("more", string(c.more))
+	}
+	if c.call {
+		f.add("call", "true")
+	}
+	return cmp.Or(string(f.object()), "{}")
+}
+
+func parseCarried(o core.Object) (c carried, err error) {
+	c = carried{kind: o.String("kind"), moved: o.Object("moved"), more: o.Object("more"), call: o.Get("call") == "true"}
+	if added := o.Get("added"); added != "" && !decodes(added, &c.added) {
+		err = fmt.Errorf("the field %q is not as ohfw export wrote it; restore a copy", carriedField)
+	}
+	return c, err
 }
 
 // payload returns an action's arguments or an observation's extras.
@@ -62,28 +90,30 @@ func payload(e *core.Event) *core.Object {
 // disguise returns e in a form that OpenHands accepts.
 func disguise(e core.Event, calls map[int64]core.Object) core.Event {
 	var c carried
-	e.More, c.More, c.Call = fitFields(e, calls)
+	var more fields
+	more, c.more, c.call = fitFields(e, calls)
 	switch shape, known := shapeOf(e); {
 	case known:
-		*payload(&e), c.Moved, c.Added = shape.fit(*payload(&e))
+		*payload(&e), c.moved, c.added = shape.fit(*payload(&e))
 	case e.Action != "":
-		c.Kind, e.Action = e.Action, core.KindCallToolMCP
-		e.Args = core.ObjectOf(core.MCPExtras{Name: c.Kind, Arguments: e.Args})
+		c.kind, e.Action = e.Action, core.KindCallToolMCP
+		e.Args = core.ObjectOf(core.MCPExtras{Name: c.kind, Arguments: e.Args})
 	case e.Cause.Valid:
-		c.Kind, c.Moved, c.Added = e.Observation, e.Extras, []string{"name"}
-		e.Observation, e.Extras = core.KindMCP, core.Object("").With("name", c.Kind)
+		c.kind, c.moved, c.added = e.Observation, e.Extras, []string{"name"}
+		e.Observation, e.Extras = core.KindMCP, core.Object("").With("name", c.kind)
 	default:
-		c.Kind, c.Moved = e.Observation, e.Extras
+		c.kind, c.moved = e.Observation, e.Extras
 		e.Observation, e.Extras = core.KindNull, ""
 	}
-	e.More = e.More.With(carriedField, c)
+	more.add(carriedField, c.text())
+	e.More = more.object()
 	return e
 }
 
 // fitFields splits e's further fields into what OpenHands accepts and the rest,
 // and completes the record of a tool call.
-func fitFields(e core.Event, calls map[int64]core.Object) (fitted, moved core.Object, added bool) {
-	var kept, refused fields
+func fitFields(e core.Event, calls map[int64]core.Object) (kept fields, moved core.Object, added bool) {
+	var refused fields
 	var call core.Object
 	for name, value := range e.More.All() {
 		ok := accepted(name, value)
@@ -104,79 +134,35 @@ func fitFields(e core.Event, calls map[int64]core.Object) (fitted, moved core.Ob
 		}
 		delete(calls, e.Cause.ID)
 	}
-	return kept.object(), refused.object(), added
+	return kept, refused.object(), added
 }
 
 // completeCall returns tool_call_metadata with the chat completion that OpenHands
 // requires. Each call stands in a completion of its own.
 func completeCall(call core.Object, e *core.Event) core.Object {
-	type object = map[string]any
-	name, id := call.String("function_name"), call.String("tool_call_id")
-	message := object{"role": "assistant", "content": e.More.String(core.FieldThought)}
+	name, id := quote(call.String("function_name")), quote(call.String("tool_call_id"))
+	message := `"role":"assistant","content":` + quote(e.More.String(core.FieldThought))
 	if e.Action != "" {
-		arguments := cmp.Or(call.String("arguments"), string(e.Args), "{}")
-		message["tool_calls"] = []object{{"id": id, "type": "function", "function": object{"name": name, "arguments": arguments}}}
+		arguments := quote(cmp.Or(call.String("arguments"), string(e.Args), "{}"))
+		message += `,"tool_calls":[{"id":` + id + `,"type":"function","function":{"name":` + name + `,"arguments":` + arguments + `}}]`
 	}
-	return core.ObjectOf(object{
-		"function_name": name, "tool_call_id": id, "total_calls_in_response": 1,
-		"model_response": object{
-			"id": fmt.Sprintf("ohfw-%d", e.ID), "object": "chat.completion",
-			"choices": []object{{"index": 0, "finish_reason": "tool_calls", "message": message}},
-		},
-	})
+	return core.Object(`{"function_name":` + name + `,"tool_call_id":` + id + `,"total_calls_in_response":1,"model_response":{"id":"ohfw-` +
+		strconv.FormatInt(e.ID, 10) + `","choices":[{"index":0,"finish_reason":"tool_calls","message":{` + message + `}}]}}`)
 }
 
 // restore undoes disguise.
 func restore(e core.Event, text core.Object) (core.Event, error) {
-	e.More = e.More.Without(carriedField)
-	if text == "{}" {
-		return e, nil
+	c, err := parseCarried(text)
+	if c.kind != "" && e.Action != "" {
+		e.Action, e.Args = c.kind, e.Args.Object("arguments")
+	} else if c.kind != "" {
+		e.Observation = c.kind
 	}
-	var c carried
-	if err := text.Decode(&c); err != nil {
-		return e, fmt.Errorf("the field %q is not as ohfw export wrote it: %w", carriedField, err)
+	*payload(&e) = merge(*payload(&e), c.moved, c.added...)
+	drop := []string{carriedField}
+	if c.call {
+		drop = append(drop, core.FieldToolCall)
 	}
-	if c.Kind != "" && e.Action != "" {
-		e.Action, e.Args = c.Kind, e.Args.Object("arguments")
-	} else if c.Kind != "" {
-		e.Observation = c.Kind
-	}
-	*payload(&e) = merge(*payload(&e), c.Moved, c.Added...)
-	if e.More = merge(e.More, c.More); c.Call {
-		e.More = e.More.Without(core.FieldToolCall)
-	}
-	return e, nil
-}
-
-// fields builds an object from the JSON text of its values.
-type fields []byte
-
-func (f *fields) add(name, value string) {
-	key, _ := json.Marshal(name)
-	*f = append(append(append(append(*f, ','), key...), ':'), value...)
-}
-
-func (f fields) object() core.Object {
-	if len(f) == 0 {
-		return ""
-	}
-	return core.Object("{" + string(f[1:]) + "}")
-}
-
-// merge returns o with the fields of over, and without its own of those names or of drop.
-func merge(o, over core.Object, drop ...string) core.Object {
-	replaced := map[string]bool{}
-	for name := range over.All() {
-		replaced[name] = true
-	}
-	var f fields
-	for name, value := range o.All() {
-		if !replaced[name] && !slices.Contains(drop, name) {
-			f.add(name, value)
-		}
-	}
-	for name, value := range over.All() {
-		f.add(name, value)
-	}
-	return f.object()
+	e.More = merge(e.More, c.more, drop...)
+	return e, err
 }

@@ -3,7 +3,6 @@ package trajectory
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"sort"
@@ -312,7 +311,7 @@ func (m *importer) closeActions(positions []int) error {
 // remapForgotten returns a condensation's arguments with the new ids.
 func (m *importer) remapForgotten(args core.Object) core.Object {
 	var old core.CondensationArgs
-	if json.Unmarshal([]byte(args), &old) != nil {
+	if args.Decode(&old) != nil {
 		return args
 	}
 	var ids []int64

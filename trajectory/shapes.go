@@ -1,8 +1,8 @@
 package trajectory
 
 import (
-	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ohfw/ohfw/core"
@@ -87,9 +87,6 @@ func condensationShape(args core.Object) shape {
 	return s
 }
 
-// given reports whether the JSON text of a field is there and not null.
-func given(value string) bool { return value != "" && value != "null" }
-
 // fit splits o into what OpenHands accepts and the rest, and adds what it requires.
 func (s shape) fit(o core.Object) (fitted, moved core.Object, added []string) {
 	var kept, rest fields
@@ -114,8 +111,6 @@ func (s shape) fit(o core.Object) (fitted, moved core.Object, added []string) {
 	return kept.object(), rest.object(), added
 }
 
-func decodes(value string, into any) bool { return json.Unmarshal([]byte(value), into) == nil }
-
 // wellFormed checks the arguments and extras whose values OpenHands checks or would misread.
 func wellFormed(name, value string) bool {
 	switch name {
@@ -125,16 +120,18 @@ func wellFormed(name, value string) bool {
 		return value == "true" || value == "false" // The string "false" is true in Python.
 	case "metadata":
 		for field, v := range core.Object(value).All() {
-			if (field == "exit_code" || field == "pid" || field == "prefix" || field == "suffix") && v == "null" {
-				return false
+			switch field {
+			case "exit_code", "pid":
+				if _, err := strconv.Atoi(v); err != nil {
+					return false
+				}
+			case "prefix", "suffix", "username", "hostname", "working_dir", "py_interpreter_path":
+				if !isString(v) && (v != "null" || field == "prefix" || field == "suffix") {
+					return false
+				}
 			}
 		}
-		return decodes(value, &struct {
-			core.RunMetadata
-			PID                int
-			Username, Hostname string
-			Interpreter        string `json:"py_interpreter_path"`
-		}{})
+		return value[0] == '{'
 	case "microagent_knowledge":
 		var items []map[string]string
 		return decodes(value, &items) && !slices.ContainsFunc(items, func(item map[string]string) bool {
@@ -165,7 +162,7 @@ func accepted(name, value string) bool {
 				}
 			} `json:"model_response"`
 		}
-		return decodes(value, &call) && call.Name != nil && call.ID != nil && call.Total != nil && call.Response != nil
+		return strings.Contains(value, "model_response") && decodes(value, &call) && call.Name != nil && call.ID != nil && call.Total != nil && call.Response != nil
 	case core.FieldMetrics:
 		type usage struct {
 			Prompt     int `json:"prompt_tokens"`

@@ -118,15 +118,15 @@ func editorCall(code string) core.Object {
 		}
 		out.WriteString(constants.Replace(literal[:i]))
 		var text []rune
-		quote := literal[i]
-		for literal = literal[i+1:]; literal == "" || literal[0] != quote; {
-			r, _, rest, err := strconv.UnquoteChar(literal, quote)
+		mark := literal[i]
+		for literal = literal[i+1:]; literal == "" || literal[0] != mark; {
+			r, _, rest, err := strconv.UnquoteChar(literal, mark)
 			if err != nil {
 				return ""
 			}
 			text, literal = append(text, r), rest
 		}
-		out.WriteString(core.Object("").With("", string(text)).Get(""))
+		out.WriteString(quote(string(text)))
 		literal = literal[1:]
 	}
 	if args := core.Object(out.String() + constants.Replace(literal)); args.Check() == nil {

@@ -112,7 +112,8 @@ func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err 
 	}
 	for _, plugin := range host.Plugins().Plugins() {
 		for _, guard := range plugin.Guards {
-			cfg.Guards = append(cfg.Guards, guard.Name)
+			// A verdict names an untrusted plugin's guard with that plugin.
+			cfg.Guards = append(cfg.Guards, cmp.Or(guard.Name, plugin.Name), plugin.Name+"/"+guard.Name)
 		}
 	}
 	cfg.Workspace = scratch.Dir
