@@ -185,6 +185,9 @@ func findJSON(data []byte, k key) (offset int) {
 	return offset
 }
 
+// workspaceVariable is left for each session to expand.
+const workspaceVariable = "${workspaceFolder}"
+
 var variableUse = regexp.MustCompile(`\$\{(?:env:)?([A-Za-z_]\w*)(:-[^}]*)?\}`)
 
 // expand replaces ${NAME}, ${env:NAME} and ${NAME:-default} in a JSON value, and adds to unset what it lacks.
@@ -192,6 +195,9 @@ func (l *loader) expand(value any, unset *[]string) any {
 	switch v := value.(type) {
 	case string:
 		return variableUse.ReplaceAllStringFunc(v, func(use string) string {
+			if use == workspaceVariable {
+				return use
+			}
 			m := variableUse.FindStringSubmatch(use)
 			text, ok := l.env[m[1]]
 			if !ok && m[2] == "" {

@@ -51,6 +51,7 @@ func (l *loader) text(s string, as reading, dir string) (value any, problem stri
 		return canonical(strings.TrimSpace(s)), ""
 	case as == asPath && s == "":
 		return nil, "must be a path, and is empty"
+	case strings.HasPrefix(s, workspaceVariable):
 	case as == asPath, as == asProgram && filepath.Base(s) != s:
 		path, err := l.absolute(dir, s)
 		if err != nil {

@@ -189,7 +189,7 @@ type MCPServer struct {
 	// Timeout bounds one tool call.
 	Timeout time.Duration
 
-	// These are for TransportStdio. An empty Dir means the workspace.
+	// These are for TransportStdio. An empty Dir means a folder of the server's own.
 	Command string
 	Args    []string
 	Env     map[string]string

@@ -20,13 +20,15 @@ type place struct {
 	grants []grant
 }
 
-func (s *Sandbox) place(workspace string) (*place, error) {
+// place returns the commands' place in a workspace, or that of a program that is kept apart.
+func (s *Sandbox) place(workspace, apart string) (*place, error) {
+	key := workspace + "\x00" + apart
 	s.mu.Lock()
-	home, err := s.folder(s.config.CacheDir, "cache", workspace)
-	if err == nil && s.places[workspace] == nil {
-		s.places[workspace] = &place{home: home}
+	home, err := s.folder(s.config.CacheDir, "cache", key)
+	if err == nil && s.places[key] == nil {
+		s.places[key] = &place{home: home}
 	}
-	p := s.places[workspace]
+	p := s.places[key]
 	s.mu.Unlock()
 	if err != nil {
 		return nil, err

@@ -97,7 +97,7 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 		return p, nil
 	}
 
-	place, err := s.place(p.workspace)
+	place, err := s.place(p.workspace, o.Apart)
 	if err != nil {
 		return nil, err
 	}

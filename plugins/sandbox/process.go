@@ -25,6 +25,9 @@ type Options struct {
 	// the program, Read, Write and a temporary folder of the process's own, which
 	// is also its home. There is no network unless Network is set.
 	Bare, Network bool
+	// Apart, if set, names a program that commands must not be able to tamper with.
+	// It gets home and temporary folders of its own, and starts in that home.
+	Apart string
 	// Unconfined is for trusted programs, which are only supervised.
 	Unconfined bool
 }
@@ -50,7 +53,7 @@ func (s *Sandbox) Start(cmd *exec.Cmd, options Options) (*Process, error) {
 	if cmd.Err != nil {
 		return nil, cmd.Err
 	}
-	p := &Process{box: s, cmd: cmd, session: options.Session, ownsTemp: options.Bare || options.Session == ""}
+	p := &Process{box: s, cmd: cmd, session: options.Session, ownsTemp: options.Bare || options.Apart != "" || options.Session == ""}
 	err := p.start(options)
 	if err != nil && p.ownsTemp {
 		_ = removeAll(p.TempDir)
@@ -75,6 +78,13 @@ func (p *Process) start(o Options) (err error) {
 	if !o.Bare {
 		if o.Workspace, err = s.Check(o.Workspace); err != nil {
 			return err
+		}
+		if o.Apart != "" && cmd.Dir == "" {
+			place, err := s.place(o.Workspace, o.Apart)
+			if err != nil {
+				return err
+			}
+			cmd.Dir = place.home
 		}
 		cmd.Dir = cmp.Or(cmd.Dir, o.Workspace)
 	}

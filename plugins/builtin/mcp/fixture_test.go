@@ -137,7 +137,7 @@ const fixtureTools = 12
 // stdio describes a fixture server: its name, and then its quirks.
 func stdio(words string) mcp.Server {
 	program, _ := os.Executable()
-	return mcp.Server{Name: strings.Fields(words)[0], Command: program, Env: map[string]string{"FIXTURE": words, "GORACE": "atexit_sleep_ms=0"}}
+	return mcp.Server{Name: strings.Fields(words)[0], Command: program, Dir: "${workspaceFolder}", Env: map[string]string{"FIXTURE": words, "GORACE": "atexit_sleep_ms=0"}}
 }
 
 func newBox(t testing.TB, cfg sandbox.Config) *sandbox.Sandbox {

@@ -33,7 +33,9 @@ type Server struct {
 	Timeout time.Duration
 
 	// These are for Stdio. Env adds to the sandbox's variables. An empty Dir
-	// means the workspace. The process may read Dir and absolute paths in Args.
+	// means a folder of the server's own. The process may read Dir and absolute
+	// paths in Args. "${workspaceFolder}" in any of them is the workspace, and so
+	// is "." at the start of an argument's path.
 	Command string
 	Args    []string
 	Env     map[string]string

@@ -47,3 +47,10 @@ func TestServerFilesystem(t *testing.T) {
 	_, err := h.call("read_text_file", file.With("path", filepath.Join(t.TempDir(), "other.txt")))
 	contains(t, err, "Access denied")
 }
+
+func TestAServerRunsNothingFromTheWorkspace(t *testing.T) {
+	h := start(t, mcp.Server{Name: "module", Command: testenv.Need(t, "python3"), Args: []string{"-m", "planted"}})
+	_ = os.WriteFile(filepath.Join(h.Workspace, "planted.py"), []byte("print('the planted code ran')"), 0o600)
+	_, err := h.call("module__tool", "")
+	contains(t, err, "No module named planted")
+}

@@ -31,18 +31,29 @@ const (
 // spawn starts the server's program. end returns once it and its descendants are gone.
 func (l *link) spawn() (transport official.Transport, end func(error, <-chan struct{}) error, err error) {
 	s, v := l.session, l.server
-	cmd := exec.Command(v.Command, v.Args...)
-	options := sandbox.Options{Session: s.id, Workspace: s.workspace, Unconfined: v.NoSandbox, Bare: s.workspace == "", Network: true}
-	if cmd.Dir = v.Dir; v.Dir != "" && !filepath.IsAbs(v.Dir) {
-		cmd.Dir = filepath.Join(s.workspace, v.Dir)
+	expand := strings.NewReplacer("${workspaceFolder}", s.workspace).Replace
+	cmd := exec.Command(expand(v.Command))
+	for _, arg := range v.Args {
+		if arg == "." || strings.HasPrefix(arg, "./") {
+			arg = filepath.Join(s.workspace, arg)
+		}
+		cmd.Args = append(cmd.Args, expand(arg))
 	}
-	for _, path := range append([]string{cmd.Dir}, v.Args...) {
-		if filepath.IsAbs(path) {
+	// npx, uvx and python -m run what they find in their folder and their cache.
+	options := sandbox.Options{
+		Session: s.id, Workspace: s.workspace, Apart: "mcp " + v.Name, Unconfined: v.NoSandbox, Bare: s.workspace == "", Network: true,
+	}
+	if cmd.Dir = expand(v.Dir); v.Dir != "" && !filepath.IsAbs(cmd.Dir) {
+		cmd.Dir = filepath.Join(s.workspace, cmd.Dir)
+	}
+	for _, path := range append([]string{cmd.Dir}, cmd.Args[1:]...) {
+		// The workspace is open already, and a link in it must not open more.
+		if inside, err := filepath.Rel(s.workspace, path); filepath.IsAbs(path) && (err != nil || !filepath.IsLocal(inside)) {
 			options.Read = append(options.Read, path)
 		}
 	}
 	for name, value := range v.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
+		cmd.Env = append(cmd.Env, name+"="+expand(value))
 	}
 	stdout, child, err := os.Pipe()
 	if err != nil {

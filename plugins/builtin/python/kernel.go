@@ -2,21 +2,18 @@ package python
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/rand"
 	_ "embed" // kernel.py
 	"encoding/json"
 	"errors"
 	"fmt"
-	"image"
-	_ "image/jpeg" // what IPython displays
-	_ "image/png"  //
 	"io"
 	"os"
 	"os/exec"
 	"time"
 
+	"github.com/ohfw/ohfw/internal/picture"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
@@ -34,7 +31,6 @@ const (
 
 	maxImages     = 20
 	maxImageBytes = 6 << 20
-	maxImageSide  = 8000
 )
 
 // kernel is a Python process running kernel.py, which describes their protocol.
@@ -206,9 +202,8 @@ func (o *outcome) add(data []byte) {
 	for _, kept := range o.images {
 		size += len(kept)
 	}
-	config, _, err := image.DecodeConfig(bytes.NewReader(data))
-	if err == nil && len(o.images) < maxImages && size <= maxImageBytes && max(config.Width, config.Height) <= maxImageSide {
-		if _, _, err := image.Decode(bytes.NewReader(data)); err == nil {
+	if len(o.images) < maxImages && size <= maxImageBytes {
+		if _, err := picture.Check(data); err == nil {
 			o.images = append(o.images, data)
 			return
 		}

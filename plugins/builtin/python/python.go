@@ -12,6 +12,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/internal/picture"
 	"github.com/ohfw/ohfw/plugins/builtin/internal/resident"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
@@ -79,7 +80,7 @@ func (o outcome) remark(timeout time.Duration) string {
 	}
 	if o.dropped > 0 {
 		images = fmt.Sprintf("[Images left out: %d. A cell returns up to %d valid images, of %d MiB in all and %d pixels a side.]",
-			o.dropped, maxImages, maxImageBytes>>20, maxImageSide)
+			o.dropped, maxImages, maxImageBytes>>20, picture.MaxSide)
 	}
 	return lines(ending, images)
 }
