@@ -106,14 +106,15 @@ func (c *Controller) subscribe() (err error) {
 type receiver struct{ *Controller }
 
 func (c receiver) Receive(ctx context.Context, e core.Event) error {
-	return c.ReceiveBatch(ctx, []core.Event{e})
+	_, err := c.ReceiveBatch(ctx, []core.Event{e})
+	return err
 }
 
-func (c receiver) ReceiveBatch(ctx context.Context, events []core.Event) error {
+func (c receiver) ReceiveBatch(ctx context.Context, events []core.Event) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() != nil {
-		return nil
+		return len(events), nil
 	}
 	if c.watched == nil {
 		c.watch(ctx)
@@ -124,7 +125,7 @@ func (c receiver) ReceiveBatch(ctx context.Context, events []core.Event) error {
 		}
 	}
 	c.advance()
-	return nil
+	return len(events), nil
 }
 
 // watch ends the controller if its subscription fails, so that nobody waits for it.

@@ -225,7 +225,7 @@ func TestWhatTheModelSeesOfResults(t *testing.T) {
 		}
 		s.say("go").rest(agent.CauseFinished)
 		prompt, req := accepted(t, server), last(server.Requests())
-		contains(t, prompt, "The user ran", "out of mine", "before\nout of false\nafter\n[Exit code 3]", "HEAD", "TAIL", "image 1 is not a whole", "a\uFFFDb", `{"n":1}`)
+		contains(t, prompt, "The user ran", "out of mine", "before\nout of false\nafter\n[Exit code 3]", "HEAD", "TAIL", "image 1: it is not a PNG", "a\uFFFDb", `{"n":1}`)
 		lacks(t, string(req.Body), "unseen", "hunter2")
 		images := 0
 		for _, m := range req.Messages {

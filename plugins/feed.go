@@ -18,8 +18,9 @@ import (
 
 const (
 	maxBatch      = 256
-	maxBatchBytes = 1 << 20 // or else one event
-	maxAttempts   = 3       // at one event
+	maxBatchBytes = 1 << 20                // or else one event
+	slowBatch     = 250 * time.Millisecond // a call that is cut short is made again whole, so calls stay short
+	maxAttempts   = 3                      // at one event
 	firstRetry    = 100 * time.Millisecond
 	lastRetry     = 30 * time.Second
 )
@@ -53,7 +54,7 @@ func (s *session) attach(p *plugin) error {
 		if s.ended || s.feeds[key] != nil || s.stream.Context().Err() != nil {
 			continue
 		}
-		f := &feed{Role: role, plugin: p, session: s, batch: maxBatch}
+		f := &feed{Role: role, plugin: p, session: s, batch: 1}
 		var err error
 		f.subscription, err = s.stream.Subscribe(stream.Subscriber{
 			ID: "plugin:" + p.name, Callback: role.Name, Filter: stream.Filter{Kinds: role.Kinds}, Durable: true, To: f,
@@ -76,25 +77,18 @@ func (s *session) detach() {
 }
 
 func (f *feed) Receive(ctx context.Context, e core.Event) error {
-	return f.ReceiveBatch(ctx, []core.Event{e})
+	_, err := f.ReceiveBatch(ctx, []core.Event{e})
+	return err
 }
 
-// ReceiveBatch returns once each event is handled or, after failing again and
-// again, passed. It passes none while the plugin cannot run at all.
-func (f *feed) ReceiveBatch(ctx context.Context, events []core.Event) error {
-	var passed []error
-	attempts, pause, warned := 0, firstRetry, false
-	for len(events) > 0 {
+// ReceiveBatch returns once some events are handled or, after failing again and
+// again, the first is passed. It passes none while the plugin cannot run at all.
+func (f *feed) ReceiveBatch(ctx context.Context, events []core.Event) (int, error) {
+	for attempts, pause, warned := 0, firstRetry, false; ; {
 		batch := f.next(events)
 		done, blame, err := f.send(ctx, batch)
-		if events = events[done:]; done > 0 {
-			attempts, pause = 0, firstRetry
-		}
-		if err == nil {
-			continue
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
+		if done > 0 || ctx.Err() != nil {
+			return done, nil
 		}
 		if !blame {
 			// Which event was at fault is unknown, so go one at a time. And if even
@@ -111,21 +105,17 @@ func (f *feed) ReceiveBatch(ctx context.Context, events []core.Event) error {
 		if blame {
 			if attempts++; attempts == maxAttempts {
 				err = fmt.Errorf("passed event %d after %d attempts: %s", events[0].ID, attempts, plain.Line(f.plugin.out.hide(err.Error()), maxLine))
-				if _ = f.plugin.failed(err); len(passed) < 10 {
-					passed = append(passed, err)
-				}
-				events, attempts, pause = events[1:], 0, firstRetry
-				continue
+				_ = f.plugin.failed(err)
+				return 1, err
 			}
 		}
 		select {
 		case <-time.After(pause):
 			pause = min(2*pause, lastRetry)
 		case <-ctx.Done():
-			return ctx.Err()
+			return 0, nil
 		}
 	}
-	return errors.Join(passed...)
 }
 
 // next returns the events to send in one call. They all stem from plugins, or none does.
@@ -169,7 +159,9 @@ func (f *feed) send(ctx context.Context, events []core.Event) (done int, blame b
 		return 0, false, errors.New("its reply does not say how many events it handled")
 	case done < len(events):
 		return done, true, errors.New(cmp.Or(wire.Field(reply, 1), "it gave no reason"))
-	case done == f.batch && time.Since(began) < timeout/4:
+	case time.Since(began) > min(slowBatch, timeout/4):
+		f.batch = max(f.batch/2, 1)
+	case done == f.batch:
 		f.batch = min(2*f.batch, maxBatch)
 	}
 	return done, false, nil

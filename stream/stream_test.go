@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -242,4 +243,30 @@ func Example() {
 	_, _ = s.Append(core.NewAction(core.SourceUser, core.KindMessage, core.MessageArgs{Content: "hello"}))
 	_ = s.Close(ctx) // waits for the subscriber
 	// Output: 0 message hello
+}
+
+func TestASlowDurableSubscriberGetsOnThoughEachRunIsCutShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := stream.NewMemoryStore()
+		var got []int64
+		for run := range 3 {
+			s := open(t, stream.Config{Store: store})
+			for run == 0 && s.Len() < 100 {
+				note(t, s, "")
+			}
+			_, _ = s.Subscribe(stream.Subscriber{ID: "slow", Durable: true, To: core.SubscriberFunc(func(_ context.Context, e core.Event) error {
+				got = append(got, e.ID)
+				time.Sleep(2 * time.Second)
+				return nil
+			})})
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+			_ = s.Close(ctx)
+			cancel()
+			time.Sleep(time.Minute)
+			synctest.Wait()
+		}
+		if fmt.Sprint(got) != "[0 1 2 2 3 4 4 5 6]" {
+			t.Error(got)
+		}
+	})
 }

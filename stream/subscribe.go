@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/ohfw/ohfw/core"
 )
@@ -25,10 +26,12 @@ type Subscriber struct {
 	To core.Subscriber
 }
 
-// Batcher is a [core.Subscriber] that takes several events at once. It must not
-// keep the slice. If ctx ends first, a durable subscriber gets the batch again later.
+// Batcher is a [core.Subscriber] that takes several events at once.
 type Batcher interface {
-	ReceiveBatch(ctx context.Context, events []core.Event) error
+	// ReceiveBatch returns how many of the first events it is done with, failed or
+	// not, and at least one. The rest come again.
+	// It must not keep the slice. A panic passes them all.
+	ReceiveBatch(ctx context.Context, events []core.Event) (done int, err error)
 }
 
 // Status shows how a subscriber is doing.
@@ -47,6 +50,7 @@ type Subscription struct {
 	cursor *cursor
 	ctx    context.Context
 	cancel context.CancelFunc
+	saved  time.Time
 
 	// Guarded by Stream.mu.
 	status  Status
@@ -101,11 +105,8 @@ func (sub *Subscription) run() {
 			sub.failed(fmt.Errorf("it cannot read the log, and has stopped: %w", err))
 			return
 		}
-		if sub.deliver(batch); sub.ctx.Err() != nil {
+		if sub.deliver(batch, upto); sub.ctx.Err() != nil {
 			return
-		}
-		if sub.cfg.Durable && len(batch) > 0 {
-			sub.failed(s.cfg.Store.Bucket(s.cfg.Session, cursorBucket).Put(sub.ctx, sub.cfg.key(), strconv.AppendInt(nil, upto, 10)))
 		}
 		s.mu.Lock()
 		sub.place, sub.waiting = upto, idle
@@ -120,13 +121,34 @@ func (sub *Subscription) run() {
 	}
 }
 
-func (sub *Subscription) deliver(batch []core.Event) {
-	if to, ok := sub.cfg.To.(Batcher); ok && len(batch) > 0 {
-		sub.try(func() error { return to.ReceiveBatch(sub.ctx, batch) })
-		return
-	}
-	for i := 0; i < len(batch) && sub.ctx.Err() == nil; i++ {
-		sub.try(func() error { return sub.cfg.To.Receive(sub.ctx, batch[i]) })
+// saveEvery is how often a durable subscriber's place is saved within a batch,
+// so that a slow one gets on even if every run is cut short.
+const saveEvery = 50 * time.Millisecond
+
+func (sub *Subscription) deliver(batch []core.Event, upto int64) {
+	batcher, _ := sub.cfg.To.(Batcher)
+	for len(batch) > 0 && sub.ctx.Err() == nil {
+		done := 1
+		sub.try(func() (err error) {
+			if batcher == nil {
+				return sub.cfg.To.Receive(sub.ctx, batch[0])
+			}
+			done = len(batch)
+			done, err = batcher.ReceiveBatch(sub.ctx, batch)
+			return err
+		})
+		batch = batch[min(max(done, 1), len(batch)):]
+		if !sub.cfg.Durable || sub.ctx.Err() != nil || len(batch) > 0 && time.Since(sub.saved) < saveEvery {
+			continue
+		}
+		place, s := upto, sub.stream
+		if len(batch) > 0 {
+			place = batch[0].ID
+		}
+		if place != core.NoID {
+			sub.failed(s.cfg.Store.Bucket(s.cfg.Session, cursorBucket).Put(sub.ctx, sub.cfg.key(), strconv.AppendInt(nil, place, 10)))
+			sub.saved = time.Now()
+		}
 	}
 }
 

@@ -29,10 +29,11 @@ func show(session *ohfw.Session, p printer) (d *display, err error) {
 }
 
 func (d *display) Receive(ctx context.Context, e core.Event) error {
-	return d.ReceiveBatch(ctx, []core.Event{e})
+	_, err := d.ReceiveBatch(ctx, []core.Event{e})
+	return err
 }
 
-func (d *display) ReceiveBatch(_ context.Context, events []core.Event) error {
+func (d *display) ReceiveBatch(_ context.Context, events []core.Event) (int, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, e := range events {
@@ -45,7 +46,7 @@ func (d *display) ReceiveBatch(_ context.Context, events []core.Event) error {
 		}
 	}
 	d.failure = d.printer.flush()
-	return nil
+	return len(events), nil
 }
 
 // catchUp waits until all that is in the log is printed, however slow the reader.

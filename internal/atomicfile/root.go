@@ -9,7 +9,7 @@ import (
 )
 
 // WriteIn is like [Write] for a file under root. A file that exists keeps its
-// mode; a new one gets mode, less the umask.
+// mode and owner; a new one gets mode, less the umask.
 func WriteIn(root *os.Root, name string, data []byte, mode fs.FileMode) error {
 	old, _ := root.Stat(name)
 	if old != nil {
@@ -21,7 +21,8 @@ func WriteIn(root *os.Root, name string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	if _, err = file.Write(data); err == nil && old != nil {
-		err = file.Chmod(old.Mode().Perm())
+		keepOwner(file, old)
+		err = file.Chmod(old.Mode())
 	}
 	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
 		err = root.Rename(temp, name)

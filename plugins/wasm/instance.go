@@ -52,7 +52,10 @@ func (in *instance) answer(p *program, op string, request wire.Message) (wire.Me
 		if op == wire.OpDescribe {
 			return in.exchange(request)
 		}
+		services := in.call.services
+		in.call.services = wire.Sessionless(services)
 		reply, err := in.exchange(wire.Request(wire.OpStart, "", "", ""))
+		in.call.services = services
 		if err != nil || reply[0] != "ok" {
 			return reply, err
 		}

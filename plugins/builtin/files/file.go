@@ -1,7 +1,6 @@
 package files
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/atomicfile"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
@@ -89,33 +89,17 @@ func (f *file) load(limit int64) (err error) {
 
 // save replaces the file in one step, keeping its mode and owner.
 func (f *file) save(text string) error {
-	mode := fs.FileMode(0o666)
 	if f.exists {
 		// Renaming would get around the file's own permissions.
 		probe, err := f.root.OpenFile(f.name, os.O_WRONLY|syscall.O_NONBLOCK, 0)
 		if errors.Is(err, fs.ErrPermission) {
 			return f.failed(err)
 		}
-		_, mode = probe.Close(), 0o600
+		_ = probe.Close()
 	} else if err := f.root.MkdirAll(filepath.Dir(f.name), 0o777); err != nil {
 		return f.failed(err)
 	}
-	temp := filepath.Join(filepath.Dir(f.name), ".ohfw-"+rand.Text())
-	out, err := f.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return f.failed(err)
-	}
-	if _, err = out.WriteString(text); err == nil && f.exists {
-		keepOwner(out, f.info)
-		err = out.Chmod(f.info.Mode())
-	}
-	if err = errors.Join(err, out.Sync(), out.Close()); err == nil {
-		err = f.root.Rename(temp, f.name)
-	}
-	if err != nil {
-		_ = f.root.Remove(temp)
-	}
-	return f.failed(err)
+	return f.failed(atomicfile.WriteIn(f.root, f.name, []byte(text), 0o666))
 }
 
 // failed words an error of the system for the path that the action gave.
