@@ -1,0 +1,258 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"strings"
+	"time"
+
+	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/config"
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/stream"
+	"github.com/ohfw/ohfw/trajectory"
+)
+
+const maxWait = 3600 // seconds
+
+// withSession is the only way from a request to an existing session's writer.
+// work must not block, and answers nothing: the caller does, afterwards. If
+// another process writes the session, the error wraps [stream.ErrLocked], and
+// r still has its whole body.
+func (s *Server) withSession(r *request, work func(*ohfw.Session) error) error {
+	return s.keeper.use(r.Context(), ohfw.SessionConfig{ID: r.session}, func() error {
+		if s.host.Live(r.session) != nil {
+			return nil
+		}
+		_, err := s.store.Len(r.Context(), r.session)
+		return err
+	}, work)
+}
+
+// accept durably appends the user's action to the request's session.
+func (s *Server) accept(r *request, action core.Event) (session *ohfw.Session, stored core.Event, err error) {
+	if action, err = action.Normalize(); err != nil {
+		return nil, action, invalidf("%v", err)
+	}
+	err = s.withSession(r, func(open *ohfw.Session) (err error) {
+		session = open
+		stored, err = open.Append(action)
+		return err
+	})
+	return session, stored, err
+}
+
+// waiting returns the context of a wait, which ends early if the server closes.
+func (s *Server) waiting(r *request, seconds int64) (context.Context, func()) {
+	ctx, cancel := context.WithTimeout(r.Context(), time.Duration(seconds)*time.Second)
+	detach := context.AfterFunc(s.ended, func() { time.AfterFunc(lastWrite/2, cancel) })
+	return ctx, func() {
+		detach()
+		cancel()
+	}
+}
+
+// receipt is the response to input.
+type receipt struct {
+	Event    core.Event    `json:"event"`
+	Answer   *core.Event   `json:"answer,omitempty"`
+	Question *core.Event   `json:"question,omitempty"`
+	Agent    *agent.Status `json:"agent,omitempty"`
+}
+
+// send answers 200 if the outcome has come, and 202 if the input is only stored.
+func (c receipt) send(r *request) error {
+	if c.Answer == nil && c.Agent == nil {
+		return r.reply(http.StatusAccepted, c)
+	}
+	return r.reply(http.StatusOK, c)
+}
+
+func (s *Server) message(r *request) error {
+	var body struct {
+		Content   string   `json:"content"`
+		ImageURLs []string `json:"image_urls"`
+	}
+	wait := r.number("wait", 0, 0, maxWait)
+	switch err := cmp.Or(r.fault, r.decode(&body)); {
+	case err != nil:
+		return err
+	case strings.TrimSpace(body.Content) == "" && len(body.ImageURLs) == 0:
+		return invalidf(`the message is empty; send {"content":"TEXT"}`)
+	case !s.host.Settings().EventStream.Has(config.SubscriberAgent):
+		return failf(http.StatusConflict, "no_agent", `no agent would read the message; add "agent_controller" to [event_stream] subscribers`)
+	}
+	session, stored, err := s.accept(r, core.NewAction(core.SourceUser, core.KindMessage, core.MessageArgs{Content: body.Content, ImageURLs: body.ImageURLs}))
+	if err != nil {
+		return err
+	}
+	result := receipt{Event: stored}
+	if wait > 0 {
+		ctx, cancel := s.waiting(r, wait)
+		defer cancel()
+		if status, err := session.Wait(ctx); err == nil {
+			result.Agent = &status
+		}
+	}
+	return result.send(r)
+}
+
+func (s *Server) action(r *request) error {
+	var body struct {
+		Action  string      `json:"action"`
+		Args    core.Object `json:"args"`
+		Timeout float64     `json:"timeout"`
+	}
+	wait := r.number("wait", 0, 0, maxWait)
+	switch err := cmp.Or(r.fault, r.decode(&body)); {
+	case err != nil:
+		return err
+	case body.Action == "" || len(body.Action) > 64:
+		return invalidf(`"action" must name a kind in at most 64 characters, as in {"action":"run","args":{"command":"ls"}}; GET api/kinds lists them`)
+	case core.IsReserved(body.Action):
+		return invalidf("%q steers the session and is no action to run; use messages, pause, resume, stop, approve or reject", body.Action)
+	case body.Timeout < 0 || body.Timeout > 1e9:
+		return invalidf(`"timeout" must be a number of seconds from 0 to 1e9`)
+	}
+	action := core.NewAction(core.SourceUser, body.Action, body.Args)
+	action.Timeout = time.Duration(body.Timeout * float64(time.Second))
+	session, stored, err := s.accept(r, action)
+	if err != nil {
+		return err
+	}
+	result := receipt{Event: stored}
+	if wait > 0 {
+		ctx, cancel := s.waiting(r, wait)
+		defer cancel()
+		// Only the wait ends with ctx. The action is stored, and goes on.
+		for e := range session.Events(ctx, stored.ID+1) {
+			if e.Answers(stored.ID) {
+				result.Answer = &e
+				break
+			}
+			if asks(e) && e.About.ID == stored.ID {
+				result.Question = &e
+				break
+			}
+		}
+	}
+	return result.send(r)
+}
+
+func (s *Server) decide(approve bool) func(*request) error {
+	return func(r *request) error {
+		var body struct {
+			Remark string `json:"remark"`
+		}
+		action := r.eventID()
+		if err := cmp.Or(r.fault, r.decode(&body)); err != nil {
+			return err
+		}
+		return s.command(r, func(session *ohfw.Session) error {
+			s.deciding.Lock()
+			defer s.deciding.Unlock()
+			return session.Decide(action, approve, body.Remark)
+		})
+	}
+}
+
+func (s *Server) steer(command func(*ohfw.Session) error) func(*request) error {
+	return func(r *request) error {
+		if err := r.decode(&struct{}{}); err != nil {
+			return err
+		}
+		return s.command(r, command)
+	}
+}
+
+func (s *Server) command(r *request, work func(*ohfw.Session) error) error {
+	if err := s.withSession(r, work); err != nil {
+		return err
+	}
+	return r.reply(http.StatusAccepted, map[string]bool{"accepted": true})
+}
+
+// created is the response that names a new session.
+type created struct {
+	ID        string `json:"id"`
+	Workspace string `json:"workspace,omitempty"`
+	Note      string `json:"note,omitempty"`
+}
+
+// newID returns the id that a client chose, or else a new one.
+func newID(chosen string) (string, error) {
+	if chosen == "" {
+		return time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:8]), nil
+	}
+	if err := stream.CheckName(chosen); err != nil {
+		return "", invalidf("%v", err)
+	}
+	return chosen, nil
+}
+
+func (s *Server) create(r *request) (err error) {
+	var body struct {
+		ID        string `json:"id"`
+		Workspace string `json:"workspace"`
+	}
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	if r.session, err = newID(body.ID); err != nil {
+		return err
+	}
+	if body.Workspace != "" {
+		if info, err := os.Stat(body.Workspace); err != nil || !info.IsDir() || !filepath.IsAbs(body.Workspace) {
+			return invalidf("the workspace %.300q must be the absolute path of a folder on the server; leave it out to use the server's own", body.Workspace)
+		}
+	}
+	made := created{ID: r.session}
+	err = s.keeper.use(r.Context(), ohfw.SessionConfig{ID: r.session, Workspace: body.Workspace}, func() error {
+		_, err := s.store.Len(r.Context(), r.session)
+		if err == nil {
+			return fmt.Errorf("session %q: %w", r.session, trajectory.ErrExists)
+		} else if errors.Is(err, stream.ErrNotFound) {
+			return nil
+		}
+		return err
+	}, func(session *ohfw.Session) error {
+		made.Workspace = session.Workspace()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return r.reply(http.StatusCreated, made)
+}
+
+func (s *Server) fork(r *request) error {
+	var body struct {
+		ID string `json:"id"`
+		At *int64 `json:"at"`
+	}
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	id, err := newID(body.ID)
+	if err != nil {
+		return err
+	}
+	total, err := s.store.Len(r.Context(), r.session)
+	if err != nil {
+		return err
+	}
+	at := *cmp.Or(body.At, new(total-1))
+	if err := trajectory.Fork(r.Context(), s.store, r.session, id, at); err != nil {
+		return err
+	}
+	note := fmt.Sprintf("This is a fork of %s at event %d. It has the same workspace, whose files are not rewound.", r.session, at)
+	return r.reply(http.StatusCreated, created{ID: id, Note: note})
+}

@@ -1,0 +1,190 @@
+package server
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"image"
+	"image/png"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/llm/llmtest"
+)
+
+func TestPage(t *testing.T) {
+	shared := newTab(t)
+	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog} {
+		t.Run(name, func(t *testing.T) {
+			b := &tab{t, shared.ctx}
+			test(t, b)
+			b.run(chromedp.Navigate("about:blank"))
+		})
+	}
+}
+
+// byKeyboard goes from the token to a fork without the mouse.
+func byKeyboard(t *testing.T, b *tab) {
+	f := start(t, withModel(llmtest.Call("risky", `{"text":"first"}`), llmtest.Call("risky", `{"text":"second"}`),
+		llmtest.Call("gate", `{"text":"compiling\n"}`), llmtest.Say("It is done.")))
+	b.run(chromedp.Navigate(strings.TrimSuffix(f.url, "/")))
+	b.see("#login", "needs its token")
+	b.press(f.Token(), kb.Enter)
+	b.until(`!document.querySelector("dialog[open]") && document.querySelector("#kinds option")`)
+
+	b.press("n", "a b", kb.Enter)
+	b.see("#create-error", "not a valid name")
+	b.press(kb.Backspace, kb.Backspace, kb.Enter)
+	b.until(`document.activeElement.id === "message"`)
+	b.press("Go.", kb.Enter)
+	b.see(".ask", "first")
+	b.see(".row.open", "awaits approval")
+	b.press(kb.Escape, "a", "Too soon.", kb.Tab, kb.Enter)
+	b.see(".row.bad", "Too soon.")
+	b.see(".ask", "second")
+	b.press("a", kb.Tab, kb.Tab, kb.Enter)
+	b.see("#progress", "compiling")
+	b.see(".row.open", "pending")
+	close(f.release)
+	b.see("#facts", "awaiting user input")
+	b.see(".row.observation .meta", "fixture · ")
+	b.see("#sessions", "Go.")
+
+	answer := f.page("a/events?q=released").Events[0]
+	b.press("/", "RELEASED", kb.Enter)
+	b.see("#found", "1 found")
+	b.press(kb.ArrowDown)
+	b.selected(answer.ID)
+	b.see("#detail .chain", "Go.")
+	b.press("c")
+	b.selected(answer.Cause.ID)
+	b.press("p")
+	b.see("#plugins .card", "echo, gate, risky")
+	b.see("#plugins .card", "lag 0")
+	b.press(kb.Escape, kb.Enter)
+	b.until(`document.activeElement.id === "detail"`)
+	b.eval(`document.querySelector("#detail > :last-child button").focus()`, nil)
+	b.press(kb.Enter)
+	b.see("#notice", fmt.Sprintf("fork of a at event %d", answer.ID))
+}
+
+func textStaysText(t *testing.T, b *tab) {
+	var fetched atomic.Int64
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { fetched.Add(1) }))
+	defer elsewhere.Close()
+	var picture bytes.Buffer
+	must(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 7, 5))))
+
+	const markup = `</pre><img class=planted src=x onerror="window.ran=1"><script>window.ran=1</script>`
+	all := map[string]any{"content": markup, markup: markup, "diff": "@@\n+" + markup, "image_urls": []string{elsewhere.URL, "data:image/svg+xml;base64,AAAA", "javascript:ran=1"}}
+	odd := core.Object(`{"metadata":7,"diff":[],"image_urls":{"a":1},"agent_state":{"toString":1},"args":"x","thought":[null],"__proto__":{"a":1}}`)
+	events := []core.Event{
+		core.NewAction(core.SourceUser, "message", all),
+		{Source: core.SourceAgent, Action: markup, Args: core.ObjectOf(all), Agent: markup, Plugin: markup},
+		{Source: core.SourceEnvironment, Observation: markup, Cause: core.To(1), Content: markup, Extras: core.ObjectOf(all), Handler: markup},
+		{Source: core.SourceAgent, Action: "constructor", Args: odd, More: `{"llm_metrics":{"token_usages":[{"model":{},"prompt_tokens":"x"}]},"thought":{}}`},
+		{Source: core.SourceEnvironment, Observation: "run", Cause: core.To(3), Extras: odd},
+		core.NewObservation(core.KindAgentStateChanged, "", odd),
+		core.NewObservation(core.KindGuardVerdict, markup, odd),
+		core.NewObservation("browse", strings.Repeat("long ", 50_000), map[string]any{"image_urls": []string{"data:image/png;base64," + base64.StdEncoding.EncodeToString(picture.Bytes())}}),
+	}
+	f := start(t)
+	f.write("s", len(events), func(i int64) core.Event { return events[i] })
+	b.visit(f, "s")
+	b.see("#title", markup)
+	b.see("#sessions", markup)
+	for id := range int64(len(events)) {
+		b.click(fmt.Sprint("#event-", id))
+		b.selected(id)
+		if id < 3 {
+			b.see("#detail .card", markup)
+			b.until(`!document.querySelector("#detail img")`)
+		}
+	}
+	b.until(`document.querySelector("#detail img").naturalWidth === 7`)
+	b.see("#detail button", "Show more")
+
+	// What is approved must read as what runs.
+	f.call(202, "POST api/sessions/s/actions", `{"action":"risky","args":{"text":"echo \u202esafe\r\u001b[2K"}}`)
+	b.see(".ask", `echo \u{202e}safe\u{d}\u{1b}[2K`)
+	b.until(`!window.ran && !document.querySelector(".planted") && document.querySelector("#notice").hidden && !location.href.includes("token")`)
+	if fetched.Load() > 0 {
+		t.Error("the page fetched an address from an event")
+	}
+}
+
+func longLog(t *testing.T, b *tab) {
+	f := start(t)
+	f.write("s", 100_000, steps)
+	b.visit(f, "s")
+	b.see("#event-99999", "shell · 1.0 ms")
+	b.press(kb.Home)
+	b.selected(0)
+	b.eval(`(view => view.scrollTop = view.scrollHeight / 2)(document.querySelector("#timeline"))`, nil)
+	b.see("#event-50001", "Step 25000 is done.")
+	b.press("/", "#77777", kb.Enter)
+	b.selected(77777)
+	b.press(kb.End)
+	b.selected(99999)
+	b.until(`document.querySelectorAll("*").length < 1200`)
+
+	// A search loads older matches as the view nears them, and takes in new ones.
+	b.eval(`document.querySelector("#search").value = ""`, nil)
+	b.press("/", "00 is", kb.Enter)
+	b.see("#found", "200+ found")
+	b.press(kb.Home)
+	b.see("#found", "400+ found")
+	b.see(".row[aria-selected=true]", "Step 30000 is done.")
+	f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo","args":{"text":"100 is new"}}`)
+	b.see("#found", "402+ found")
+	b.press(kb.End)
+	b.see(".row[aria-selected=true]", "100 is new")
+
+	// A broken connection loses nothing.
+	f.web.CloseClientConnections()
+	_, err := f.host.Live("s").Do(t.Context(), "echo", textArgs{"200 is late"})
+	must(t, err)
+	b.see(".row.observation", "200 is late")
+	b.see("#found", "404+ found")
+}
+
+// BenchmarkScrolling scrolls by three rows a frame, and reports the time between frames.
+func BenchmarkScrolling(b *testing.B) {
+	for _, n := range []int{1000, 100_000, 1_000_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			f := start(b)
+			f.write("s", n, steps)
+			page := newTab(b)
+			page.visit(f, "s")
+			var got struct{ Median, P95, Elements, Heap float64 }
+			for b.Loop() {
+				page.press(kb.End)
+				page.selected(int64(n - 1))
+				page.eval(fmt.Sprintf(`(async () => {
+					const view = document.querySelector("#timeline"), frames = [], step = 3 * view.scrollHeight / %d;
+					let elements = 0;
+					for (let last = await new Promise(requestAnimationFrame); frames.length < 300; ) {
+						view.scrollTop -= step;
+						const now = await new Promise(requestAnimationFrame);
+						frames.push(now - last);
+						[last, elements] = [now, Math.max(elements, document.getElementsByTagName("*").length)];
+					}
+					frames.sort((a, b) => a - b);
+					return {Median: frames[150], P95: frames[285], Elements: elements, Heap: performance.memory.usedJSHeapSize / 2 ** 20};
+				})()`, n), &got)
+			}
+			page.press(kb.Home)
+			page.selected(0)
+			for unit, value := range map[string]float64{"ns/op": 0, "median-ms": got.Median, "p95-ms": got.P95, "elements": got.Elements, "heap-MiB": got.Heap} {
+				b.ReportMetric(value, unit)
+			}
+		})
+	}
+}

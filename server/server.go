@@ -1,0 +1,158 @@
+// Package server serves a host's sessions over HTTP: a JSON API, server-sent
+// events and a timeline page. docs/http.md and openapi.json describe them.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/stream"
+)
+
+// DefaultIdleTimeout is the default of [Config.IdleTimeout].
+const DefaultIdleTimeout = 15 * time.Minute
+
+const (
+	maxRequests = 1024 // in progress at once, streams and waits included
+	ioTimeout   = 30 * time.Second
+	readTimeout = time.Minute // for a query of the store
+)
+
+// Config says who may use a server. Its zero value follows the host's [server] settings.
+type Config struct {
+	// Token is what clients must present: at least 12 printable ASCII characters,
+	// without spaces. If the settings have none either, [Server.Token] returns a
+	// new one. The host masks it like its other secrets.
+	Token string
+	// AllowedHosts are names, beside loopback's and the settings', that requests
+	// may address. A name with a port allows only that port.
+	AllowedHosts []string
+	// IdleTimeout is how long a session that the server opened stays open with
+	// nothing happening in it. Closing it ends its shell and other processes;
+	// the next input opens it again. Zero means DefaultIdleTimeout.
+	IdleTimeout time.Duration
+	// Logger hears of faults that are not the client's. Nil means slog's default.
+	Logger *slog.Logger
+}
+
+// Server is an [http.Handler]. To mount it under a prefix, wrap it in
+// [http.StripPrefix]. It sets its own deadlines for bodies and responses.
+type Server struct {
+	host     *ohfw.Host
+	store    stream.Store
+	cfg      Config
+	mux      *http.ServeMux
+	keeper   *keeper
+	watchers watchers
+	digests  digests
+	deciding sync.Mutex // so that only one of two decisions on an action is accepted
+
+	ended context.Context // ends streams and waits, once the sessions are closed
+	end   context.CancelFunc
+
+	mu       sync.Mutex
+	draining bool
+	active   int
+	requests sync.WaitGroup
+}
+
+// New returns a server for a host. Close it before the host.
+func New(host *ohfw.Host, cfg Config) (*Server, error) {
+	settings := host.Settings().Server
+	cfg.Token = cmp.Or(cfg.Token, settings.Token, rand.Text())
+	if len(cfg.Token) < 12 || strings.ContainsFunc(cfg.Token, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return nil, errors.New("the server's token must be at least 12 printable ASCII characters, without spaces; leave it out to have one made")
+	}
+	cfg.AllowedHosts = slices.Concat(cfg.AllowedHosts, settings.AllowedHosts)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+
+	s := &Server{host: host, store: host.Store(), cfg: cfg}
+	host.Secrets().Add(cfg.Token)
+	s.ended, s.end = context.WithCancel(context.Background())
+	s.keeper = &keeper{
+		host: host, idle: cmp.Or(max(cfg.IdleTimeout, 0), DefaultIdleTimeout), most: maxOpenSessions,
+		log: cfg.Logger, opened: s.watchers.wake, kept: map[string]*kept{},
+	}
+	s.mux = s.newMux()
+	return s, nil
+}
+
+// Token returns what clients must present. The page takes it from an address
+// that ends in #token=TOKEN, which browsers send to no server.
+func (s *Server) Token() string { return s.cfg.Token }
+
+// ServeHTTP implements [http.Handler].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	setHeaders(w.Header())
+	control := http.NewResponseController(w)
+	// A writer that has no deadlines leaves them to its own server.
+	_ = control.SetWriteDeadline(time.Now().Add(ioTimeout))
+	if r.ContentLength != 0 {
+		_ = control.SetReadDeadline(time.Now().Add(ioTimeout))
+	}
+	if r = rooted(w, r); r != nil {
+		s.mux.ServeHTTP(w, r)
+	}
+}
+
+// admit counts a request in, unless the server is full or draining.
+func (s *Server) admit() (done func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.draining:
+		return nil, errDraining
+	case s.active >= maxRequests:
+		return nil, failf(http.StatusServiceUnavailable, "busy", "%d requests are in progress, which is the limit; close some streams, or try again", maxRequests)
+	}
+	s.active++
+	s.requests.Add(1)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.active--
+		s.requests.Done()
+	}, nil
+}
+
+func (s *Server) health(r *request) error {
+	s.mu.Lock()
+	draining := s.draining
+	s.mu.Unlock()
+	if draining {
+		return errDraining
+	}
+	return r.reply(http.StatusOK, map[string]string{"status": "ok"})
+}
+
+// Close drains the server. It refuses new requests, and gives running actions
+// until ctx ends to finish. It then closes the sessions that it opened, sends
+// streams their last events, and waits briefly for the requests in progress. An
+// agent at work is left paused, and held actions stay held.
+func (s *Server) Close(ctx context.Context) error {
+	s.mu.Lock()
+	s.draining = true
+	s.mu.Unlock()
+	err := s.keeper.close(ctx)
+	s.end()
+
+	done := make(chan struct{})
+	go func() {
+		s.requests.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(2 * lastWrite):
+	}
+	return err
+}

@@ -1,0 +1,193 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins"
+	"github.com/ohfw/ohfw/registry"
+	"github.com/ohfw/ohfw/stream"
+	"github.com/ohfw/ohfw/trajectory"
+)
+
+const (
+	maxDigests = 64
+	maxListed  = 100 // open actions in a status
+)
+
+// status is where a session stands.
+type status struct {
+	ID          string          `json:"id"`
+	Events      int64           `json:"events"`
+	Updated     time.Time       `json:"updated,omitzero"`
+	Task        string          `json:"task,omitempty"`
+	Workspace   string          `json:"workspace,omitempty"`
+	Live        bool            `json:"live"`
+	Agent       agent.Status    `json:"agent"`
+	Open        []openAction    `json:"open"`
+	Subscribers []stream.Status `json:"subscribers"`
+}
+
+// openAction is an action without an answer.
+type openAction struct {
+	ID       int64       `json:"id"`
+	Action   string      `json:"action"`
+	Time     time.Time   `json:"timestamp,omitzero"`
+	Question *core.Event `json:"question,omitempty"`
+	asked    core.Ref
+}
+
+// digest is what a log says up to some event. Each event is read into it once.
+type digest struct {
+	mu     sync.Mutex
+	status status
+	open   map[int64]openAction
+}
+
+// digests keeps the digests of recently asked sessions.
+type digests struct {
+	mu     sync.Mutex
+	byID   map[string]*digest
+	recent []string // the latest last
+}
+
+func (c *digests) of(session string) *digest {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byID == nil {
+		c.byID = map[string]*digest{}
+	}
+	if c.byID[session] == nil {
+		c.byID[session] = &digest{}
+	}
+	c.recent = append(slices.DeleteFunc(c.recent, func(id string) bool { return id == session }), session)
+	if len(c.recent) > maxDigests {
+		delete(c.byID, c.recent[0])
+		c.recent = slices.Delete(c.recent, 0, 1)
+	}
+	return c.byID[session]
+}
+
+// read returns the status that the stored log records.
+func (d *digest) read(ctx context.Context, store stream.Store, session string) (status, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	same := false // The session may have been deleted, and made again.
+	for e, err := range store.Read(ctx, session, max(d.status.Events-1, 0)) {
+		if err != nil {
+			return status{}, err
+		}
+		same = d.status.Events > 0 && e.Time.Equal(d.status.Updated)
+		break
+	}
+	if !same {
+		d.status, d.open = status{ID: session, Agent: agent.Status{State: core.StateLoading}}, map[int64]openAction{}
+	}
+	for e, err := range store.Read(ctx, session, d.status.Events) {
+		if err != nil {
+			return status{}, err
+		}
+		d.apply(e)
+	}
+	result := d.status
+	result.Open = []openAction{}
+	for _, id := range slices.Sorted(maps.Keys(d.open)) {
+		if action := d.open[id]; len(result.Open) < maxListed || action.asked.Valid {
+			result.Open = append(result.Open, action)
+		}
+	}
+	return result, nil
+}
+
+func (d *digest) apply(e core.Event) {
+	d.status.Events, d.status.Updated = e.ID+1, e.Time
+	d.status.Agent.Apply(e)
+	byUser := e.Source == core.SourceUser && e.Plugin == ""
+	switch about, open := d.open[e.About.ID]; {
+	case e.NeedsAnswer():
+		d.open[e.ID] = openAction{ID: e.ID, Action: strings.Clone(e.Action), Time: e.Time}
+	case e.Action == "" && e.Cause.Valid:
+		delete(d.open, e.Cause.ID)
+	case byUser && e.Action == core.KindMessage && d.status.Task == "":
+		d.status.Task = fmt.Sprintf("%.200s", e.Args.String("content"))
+	case !open || !e.About.Valid:
+	case asks(e):
+		about.asked = core.To(e.ID)
+		d.open[about.ID] = about
+	case byUser && e.Action == core.KindChangeAgentState:
+		about.asked = core.Ref{}
+		d.open[about.ID] = about
+	}
+}
+
+func (s *Server) status(r *request) error {
+	result, err := s.digests.of(r.session).read(r.Context(), s.store, r.session)
+	if err != nil {
+		return err
+	}
+	for i, action := range result.Open {
+		if action.asked.Valid {
+			question, err := s.eventAt(r, action.asked.ID)
+			if err != nil {
+				return err
+			}
+			result.Open[i].Question = &question
+		}
+	}
+	if result.Workspace, err = trajectory.Workspace(r.Context(), s.store, r.session); err != nil {
+		return err
+	}
+	result.Subscribers = []stream.Status{}
+	if session := s.live(r.session); session != nil {
+		result.Live, result.Subscribers = true, session.Stream().Subscribers()
+	}
+	return r.reply(http.StatusOK, result)
+}
+
+// live returns the session if this host is writing it. It opens nothing.
+func (s *Server) live(id string) *ohfw.Session {
+	if session := s.host.Live(id); session != nil && session.Stream().Context().Err() == nil {
+		return session
+	}
+	return nil
+}
+
+func (s *Server) sessions(r *request) error {
+	offset, limit := r.number("offset", 0, 0, anyID), r.number("limit", defaultPage, 1, maxPage)
+	if r.fault != nil {
+		return r.fault
+	}
+	all, err := ohfw.Sessions(r.Context(), s.store)
+	if err != nil {
+		return err
+	}
+	type summary struct {
+		ohfw.Summary
+		Live bool `json:"live"`
+	}
+	found, text := []summary{}, strings.ToLower(r.query.Get("q"))
+	for _, session := range all {
+		if strings.Contains(strings.ToLower(session.ID+"\n"+session.Task), text) {
+			found = append(found, summary{session, s.live(session.ID) != nil})
+		}
+	}
+	page := found[min(offset, int64(len(found))):]
+	return r.reply(http.StatusOK, map[string]any{"sessions": page[:min(limit, int64(len(page)))], "total": len(found)})
+}
+
+func (s *Server) kinds(r *request) error {
+	return r.reply(http.StatusOK, map[string]any{"kinds": append([]registry.Kind{}, s.host.Registry().Kinds()...)})
+}
+
+func (s *Server) plugins(r *request) error {
+	return r.reply(http.StatusOK, map[string]any{"plugins": append([]plugins.Info{}, s.host.Plugins().Plugins()...)})
+}
