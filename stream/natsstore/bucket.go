@@ -22,7 +22,9 @@ type bucket struct {
 	session, name string
 }
 
-// Bucket implements [stream.Store]. A key may have up to 32 KiB.
+// Bucket implements [stream.Store]. A key may have up to 32 KiB. If a Put of over
+// 256 KiB is cut short by a crash or an outage, the old value stands, and the
+// parts so far stay until the key's next such Put or the session's deletion.
 func (s *Store) Bucket(session, name string) stream.Bucket { return bucket{s, session, name} }
 
 func (b bucket) check() error {
