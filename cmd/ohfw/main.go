@@ -53,11 +53,13 @@ func execute(args []string) int {
 		a.eventsCommand(),
 		a.sessionsCommand(),
 		a.actionsCommand(),
+		a.serveCommand(),
 		a.checkCommand(),
 		a.importCommand(),
 		a.exportCommand(),
 		a.replayCommand(),
 		a.forkCommand(),
+		a.pluginCommand(),
 		a.mcpCommand(),
 	)
 	root.SetArgs(args)
