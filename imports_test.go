@@ -63,7 +63,7 @@ func TestWhatIsLinked(t *testing.T) {
 		{env: wasm, args: []string{"-f", foreign, "./plugins/sdk"}, only: `/(core|internal/wire|plugins/sdk|jsonschema)$`},
 		{env: wasm, args: []string{"./plugins/sdk"}, excluded: `^net/http$`},
 		{args: []string{"."}, excluded: `openai-go|anthropic-sdk`},
-		{args: []string{"./cmd/ohfw"}, excluded: `nats-server|llmtest`},
+		{args: []string{"./cmd/ohfw"}, excluded: `nats-server|natstest|llmtest`},
 	} {
 		for _, path := range goList(t, test.env, append([]string{"-deps"}, test.args...)...) {
 			if test.only != "" && !regexp.MustCompile(test.only).MatchString(path) || test.excluded != "" && regexp.MustCompile(test.excluded).MatchString(path) {
