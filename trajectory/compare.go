@@ -80,10 +80,32 @@ type comparison struct {
 func (c *comparison) diff(was, now core.Event) string {
 	// OpenHands' handlers have other extras, so only the outcome can be compared.
 	full := was.Handler != "" || was.More.Get("original_id") == ""
+	was.Content, now.Content = alignCuts(c.steady(was.Content, &was), c.steady(now.Content, &now))
 	return udiff.Unified(fmt.Sprintf("recorded (event %d)", was.ID), "replayed", c.render(was, full), c.render(now, full))
 }
 
-// render returns an answer as lines of text, without what is volatile.
+var cutRemark = regexp.MustCompile(`\n\[\.\.\. \d+ characters cut.*\]\n`)
+
+// alignCuts cuts two long outputs at the same places, which the length of a path shifts.
+func alignCuts(a, b string) (string, string) {
+	x, y := cutRemark.FindStringIndex(a), cutRemark.FindStringIndex(b)
+	if x == nil || y == nil {
+		return a, b
+	}
+	recut := func(text string) string {
+		head, tail := text[:min(x[0], y[0])], text[len(text)-min(len(a)-x[1], len(b)-y[1]):]
+		if i := strings.LastIndexByte(head, '\n'); i > len(head)/2 {
+			head = head[:i]
+		}
+		if i := strings.IndexByte(tail, '\n'); i < len(tail)/2 {
+			tail = tail[i+1:]
+		}
+		return strings.ToValidUTF8(head+"\n[... cut ...]\n"+tail, "")
+	}
+	return recut(a), recut(b)
+}
+
+// render returns an answer as lines of text, without its volatile extras.
 func (c *comparison) render(e core.Event, full bool) string {
 	lines := []string{"[" + e.Observation + "]"}
 	content, extras := e.Content, e.Extras
@@ -93,7 +115,7 @@ func (c *comparison) render(e core.Event, full bool) string {
 			extras = core.Object(`{"metadata":{"exit_code":` + code + `}}`)
 		}
 	}
-	if content = c.steady(content, &e); content != "" {
+	if content != "" {
 		lines = append(lines, content)
 	}
 	return strings.Join(c.flatten(lines, "extras", extras, &e), "\n") + "\n"

@@ -70,6 +70,8 @@ func TestReplayComparison(t *testing.T) {
 		{"run", `"content":"-rw-r--r-- 1 u u 3 Jan  2 10:00 a"`, `"content":"-rw-r--r-- 1 u u 4 Jan  2 10:00 a"`, false},
 		{"run", `"content":"2027-01-02T10:00:00Z, Sat Jan  2 10:00:00 UTC 2027"`, `"content":"2027-03-14T09:30:00Z, Sun Mar 14 09:30:00 UTC 2027"`, true},
 		{"run", `"content":"1999-01-02T10:00:00Z"`, `"content":"1999-01-02T11:00:00Z"`, false},
+		{"run", `"content":"1\n2\n3\n[... 9 characters cut ...]\n7\n8\n9\n"`, `"content":"1\n2\n3\n\n[... 7 characters cut ...]\n\n7\n8\n9\n"`, true},
+		{"run", `"content":"1\n2\n3\n[... 9 characters cut ...]\n7\n8\n9\n"`, `"content":"1\n2\n3\n[... 9 characters cut ...]\n7\n8\n0\n"`, false},
 		{"run", `"content":"a\n"`, `"content":"a"`, false},
 		{"run", `"content":"id-12"`, `"content":"id-34"`, true},
 		{"run", `"extras":{"metadata":{"exit_code":0}}`, `"extras":{"metadata":{"exit_code":1}}`, false},
