@@ -45,7 +45,7 @@ func start(t testing.TB, adjust ...func(*ohfw.Config, *Config)) *fixture {
 		return sdk.Text(args.Text), nil
 	}
 	gate := func(ctx context.Context, call *sdk.Call, args textArgs) (sdk.Result, error) {
-		call.Host.Progress(args.Text)
+		call.Progress(args.Text)
 		select {
 		case <-f.release:
 		case <-ctx.Done():
@@ -204,7 +204,7 @@ type listener struct {
 
 func (f *fixture) listen(path string, headers ...string) *listener {
 	f.t.Helper()
-	resp := f.open("GET api/sessions/"+path, "", headers...) //nolint:bodyclose // closed at cleanup
+	resp := f.open("GET api/sessions/"+path, "", headers...)
 	f.t.Cleanup(func() { _ = resp.Body.Close() })
 	if resp.StatusCode != 200 || resp.Header.Get("Content-Type") != "text/event-stream" {
 		f.t.Fatalf("%s: status %d", path, resp.StatusCode)

@@ -52,7 +52,9 @@ func (s *Server) accept(r *request, action core.Event) (session *ohfw.Session, s
 
 // waiting returns the context of a wait, which ends early if the server closes.
 func (s *Server) waiting(r *request, seconds int64) (context.Context, func()) {
-	ctx, cancel := context.WithTimeout(r.Context(), time.Duration(seconds)*time.Second)
+	wait := time.Duration(seconds) * time.Second
+	r.allow(wait)
+	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	detach := context.AfterFunc(s.ended, func() { time.AfterFunc(lastWrite/2, cancel) })
 	return ctx, func() {
 		detach()

@@ -163,7 +163,7 @@ func BenchmarkScrolling(b *testing.B) {
 			f.write("s", n, steps)
 			page := newTab(b)
 			page.visit(f, "s")
-			var got struct{ Median, P95, Elements, Heap float64 }
+			var got struct{ Median, P95, Elements float64 }
 			for b.Loop() {
 				page.press(kb.End)
 				page.selected(int64(n - 1))
@@ -177,12 +177,12 @@ func BenchmarkScrolling(b *testing.B) {
 						[last, elements] = [now, Math.max(elements, document.getElementsByTagName("*").length)];
 					}
 					frames.sort((a, b) => a - b);
-					return {Median: frames[150], P95: frames[285], Elements: elements, Heap: performance.memory.usedJSHeapSize / 2 ** 20};
+					return {Median: frames[150], P95: frames[285], Elements: elements};
 				})()`, n), &got)
 			}
 			page.press(kb.Home)
 			page.selected(0)
-			for unit, value := range map[string]float64{"ns/op": 0, "median-ms": got.Median, "p95-ms": got.P95, "elements": got.Elements, "heap-MiB": got.Heap} {
+			for unit, value := range map[string]float64{"ns/op": 0, "median-ms": got.Median, "p95-ms": got.P95, "elements": got.Elements} {
 				b.ReportMetric(value, unit)
 			}
 		})

@@ -122,10 +122,16 @@ func (r *request) choice(name string, words ...string) string {
 	return word
 }
 
+// allow gives the response this long to begin. HTTP/2 ends a stream at its
+// deadline even if nothing is being written.
+func (r *request) allow(delay time.Duration) {
+	_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(delay + ioTimeout))
+}
+
 // Write sends part of the response. A client that takes none of it for ioTimeout is dropped.
 func (r *request) Write(p []byte) (written int, err error) {
 	for part := range slices.Chunk(p, 64<<10) {
-		_ = http.NewResponseController(r.w).SetWriteDeadline(time.Now().Add(ioTimeout))
+		r.allow(0)
 		n, err := r.w.Write(part)
 		if written += n; err != nil {
 			return written, err

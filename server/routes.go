@@ -107,6 +107,7 @@ func (s *Server) dispatch(r *request, methods map[string]route) error {
 			return invalidf("%v", err)
 		}
 	}
+	r.allow(readTimeout)
 	if rt.method == http.MethodGet && !strings.HasSuffix(rt.path, "/stream") {
 		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 		defer cancel()

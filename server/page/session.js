@@ -18,6 +18,7 @@ const working = ["running", "awaiting_user_confirmation", "rate_limited"];
 export class Session {
   #following = new AbortController();
   #filtering = new AbortController();
+  #filtered = "";
   #connected = true;
   #progress = "";
   /** @type {LogEvent | undefined} */
@@ -69,6 +70,7 @@ export class Session {
     byId("search").onkeydown = byId("kind").onkeydown = (key) => {
       if (key.key !== "Enter") return;
       const wanted = /^#(\d+)$/.exec(control("search").value.trim());
+      this.#filter();
       if (wanted) this.jump(Number(wanted[1]));
       byId("timeline").focus();
     };
@@ -218,11 +220,12 @@ export class Session {
 
   /** @returns {void} */
   #filter() {
-    if (this.signal.aborted) return;
-    this.#filtering.abort();
-    this.#filtering = new AbortController();
     const q = control("search").value.replace(/^\s*#\d*\s*$/, "");
     const filter = { q, kind: control("kind").value.trim(), source: control("source").value };
+    if (this.signal.aborted || JSON.stringify(filter) === this.#filtered) return;
+    this.#filtered = JSON.stringify(filter);
+    this.#filtering.abort();
+    this.#filtering = new AbortController();
     if (!Object.values(filter).some(Boolean)) {
       fill(byId("found"));
       if (this.timeline.rows !== this.log) this.timeline.list(this.log);
