@@ -1,0 +1,156 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/testenv"
+	"github.com/ohfw/ohfw/plugins/sandbox"
+)
+
+// served is a running ohfw serve, whose stdout is a file.
+type served struct {
+	URL, Token string
+	TokenFile  string `json:"token_file"`
+	t          *testing.T
+	cmd        *exec.Cmd
+	stderr     bytes.Buffer
+}
+
+func startServing(t *testing.T, home, workspace, stdout string, args ...string) *served {
+	t.Helper()
+	s := &served{t: t, cmd: command(t, home, workspace, append([]string{"serve", "--json", "--address", "127.0.0.1:0"}, args...)...)}
+	out, err := os.Create(stdout)
+	s.must(err)
+	defer out.Close()
+	s.cmd.Stdout, s.cmd.Stderr = out, &s.stderr
+	s.cmd.Cancel = func() error { return s.cmd.Process.Signal(syscall.SIGTERM) }
+	s.must(s.cmd.Start())
+	t.Cleanup(func() {
+		if _ = s.cmd.Wait(); t.Failed() {
+			t.Log(&s.stderr)
+		}
+	})
+	for deadline := time.Now().Add(time.Minute); s.URL == ""; time.Sleep(10 * time.Millisecond) {
+		data, _ := os.ReadFile(stdout)
+		if err := json.Unmarshal(data, s); err != nil && time.Now().After(deadline) {
+			t.Fatalf("the server printed %q", data)
+		}
+	}
+	return s
+}
+
+func (s *served) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *served) post(path string, body any) core.Object {
+	s.t.Helper()
+	req, err := http.NewRequest(http.MethodPost, s.URL+"api/"+path, strings.NewReader(string(core.ObjectOf(body))))
+	s.must(err)
+	req.Header.Set("Authorization", "Bearer "+s.Token)
+	resp, err := http.DefaultClient.Do(req)
+	s.must(err)
+	defer resp.Body.Close()
+	data, err := io.ReadAll(resp.Body)
+	if s.must(err); resp.StatusCode >= 300 {
+		s.t.Fatalf("%s: %s", path, data)
+	}
+	return core.Object(data)
+}
+
+func (s *served) run(query, command string) string {
+	s.t.Helper()
+	return s.post("sessions/s/actions"+query, map[string]any{"action": "run", "args": core.RunArgs{Command: command}}).Object("answer").String("content")
+}
+
+func TestServeManualAndDrain(t *testing.T) {
+	testenv.Need(t, "curl")
+	home, workspace := newHome(t), t.TempDir()
+	s := startServing(t, home, workspace, filepath.Join(t.TempDir(), "out"))
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "http.md"))
+	s.must(err)
+	_, script, _ := strings.Cut(string(manual), "```sh\n")
+	script, _, _ = strings.Cut(script, "```")
+	example := exec.Command("sh", "-ec", script)
+	example.Env = []string{"PATH=" + os.Getenv("PATH"), "URL=" + s.URL, "TOKEN=" + s.Token}
+	if out, err := example.CombinedOutput(); err != nil || strings.Count(string(out), `"content":"42`) != 2 {
+		t.Fatalf("%v: %s", err, out)
+	}
+
+	s.post("sessions", core.Object(`{"id":"s"}`))
+	s.run("", "sleep 0.3; echo $((40 + 3))")
+	s.must(s.cmd.Process.Signal(syscall.SIGTERM))
+	s.must(s.cmd.Wait())
+	log, err := command(t, home, workspace, "events", "s", "--json").Output()
+	if s.must(err); !strings.Contains(string(log), `"content":"43`) || strings.Contains(s.stderr.String(), s.Token) {
+		t.Errorf("the action must finish, and the token stay out of stderr:\n%s\n%s", log, &s.stderr)
+	}
+}
+
+func TestServeKeepsTheTokenFromCommands(t *testing.T) {
+	box := sandbox.New(sandbox.Config{})
+	defer box.Close()
+	if !box.Confines() {
+		testenv.Missing(t, "Landlock is not available")
+	}
+	home, workspace, granted := newHome(t), t.TempDir(), t.TempDir()
+	const token = "a-token-for-this-test"
+	readable := "[sandbox]\nread = [" + strconv.Quote(granted) + "]\n"
+	for path, text := range map[string]string{
+		filepath.Join(granted, "control"):      "CONTROL",
+		filepath.Join(home, "config.toml"):     readable,
+		filepath.Join(granted, "ohfw.toml"):    readable + "[server]\ntoken = \"" + token + "\"\n",
+		filepath.Join(workspace, "local.toml"): "[server]\ntoken = \"" + token + "\"\n",
+	} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	// A token that a command finds would show as a mask, so the command counts instead.
+	search := func(s *served, files ...string) {
+		t.Helper()
+		s.post("sessions", core.Object(`{"id":"s"}`))
+		got := s.run("?wait=60", "cat "+granted+"/control; { env; cat "+strings.Join(files, " ")+"; } 2>/dev/null | grep -c -e "+s.Token[:8])
+		if strings.TrimSpace(got) != "CONTROL0" {
+			t.Errorf("a command found the token in %v: %q", files, got)
+		}
+		s.must(s.cmd.Process.Signal(syscall.SIGTERM))
+		s.must(s.cmd.Wait())
+		s.must(os.RemoveAll(filepath.Join(home, "events")))
+	}
+
+	out := filepath.Join(granted, "out")
+	search(startServing(t, home, workspace, out), out)
+
+	s := startServing(t, home, workspace, filepath.Join(workspace, "nohup.out"))
+	saved, err := os.ReadFile(s.TokenFile)
+	s.must(err)
+	s.Token = strings.TrimSpace(string(saved))
+	search(s, "nohup.out", s.TokenFile)
+
+	s = startServing(t, home, workspace, out, "--config", filepath.Join(granted, "ohfw.toml"))
+	s.Token = token
+	search(s, out, filepath.Join(granted, "ohfw.toml"))
+
+	refused := command(t, home, workspace, "serve", "--address", "127.0.0.1:0", "--config", "local.toml")
+	if said, _ := refused.CombinedOutput(); refused.ProcessState.ExitCode() != exitUsage || !strings.Contains(string(said), "move it out") {
+		t.Errorf("got %s", said)
+	}
+}
