@@ -64,6 +64,7 @@ var logs = []struct{ name, text, found, imported string }{
 		"", "message delegate message run run<3 finish delegate<1",
 	},
 	{"pairs", `{"history":[[{` + says(0) + `},{"observation":"null","content":"","extras":{}}],[{` + run(3, "a") + `},{` + causeless + `}]]}`, "", "message run run<1"},
+	{"retyped", list(`"id":0,"timestamp":"2025-02-01 00:14:10.5","source":" User","action":"MESSAGE","args":{"content":"hi"}`), "", "message"},
 	{"the HTTP export", `{"trajectory": ` + list(says(0)) + `}`, "", "message"},
 }
 
@@ -153,6 +154,7 @@ func TestBadInput(t *testing.T) {
 
 		good + "{\"id\":1,\n" + good:                               ":3: the JSON is damaged",
 		good + "{\"action\":\"run\",\n\n\"args\":{,}}":             ":4: the JSON is damaged",
+		`{"source":"robot","action":"run","args":{}}`:              `:1: the source is "robot"`,
 		good + `{"action":"run","args":[]}`:                        `:2: "args" must be an object`,
 		good + "{\"action\":\"r\xffn\",\"args\":{}}":               ":2: the text is not UTF-8",
 		`{"history":[` + good + `]}{"history":[` + good:            ":3: the file is truncated",

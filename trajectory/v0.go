@@ -3,6 +3,7 @@ package trajectory
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -20,6 +21,9 @@ func readV0(e *entry, r record, top envelope) (err error) {
 	if !top.isV0() {
 		return errNoEvent
 	}
+	if stamp := withT(top.timestamp); stamp != top.timestamp && core.Object(r.text).Check() == nil {
+		r.text = string(merge(core.Object(r.text), core.Object(`{"timestamp":`+stamp+`}`)))
+	}
 	if e.Event, err = core.ParseEvent(r.text); err != nil {
 		return err
 	}
@@ -28,6 +32,11 @@ func readV0(e *entry, r record, top envelope) (err error) {
 	e.exported = strings.HasPrefix(top.carried, "{")
 	e.native = e.exported || zoned
 	e.dense = e.exported || r.number >= 0 || !r.listed && (zoned || top.timestamp == "")
+	if !e.native {
+		if err := respellNames(&e.Event); err != nil {
+			return err
+		}
+	}
 	switch {
 	case e.exported:
 		e.Event, err = restore(e.Event, core.Object(top.carried))
@@ -42,6 +51,30 @@ func readV0(e *entry, r record, top envelope) (err error) {
 		respellExtras(&e.Event)
 	}
 	return nil
+}
+
+// withT returns the JSON text of a time with a T in the place of the space that Python's str puts.
+func withT(stamp string) string {
+	const at = len(`"2027-01-02`)
+	if len(stamp) > at && stamp[at] == ' ' && stamp[5] == '-' {
+		return stamp[:at] + "T" + stamp[at+1:]
+	}
+	return stamp
+}
+
+// respellNames accepts a source or built-in kind in any letter case, and refuses an unknown source.
+func respellNames(e *core.Event) error {
+	fold := func(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+	folded := core.Event{Action: fold(e.Action), Observation: fold(e.Observation)}
+	if _, known := shapeOf(folded); known && (folded.Action == "") == (e.Action == "") {
+		e.Action, e.Observation = folded.Action, folded.Observation
+	}
+	switch source := core.Source(fold(string(e.Source))); source {
+	case "", core.SourceAgent, core.SourceUser, core.SourceEnvironment, "hook":
+		e.Source = source
+		return nil
+	}
+	return fmt.Errorf(`the source is %.40q, not "agent", "user" or "environment"`, e.Source)
 }
 
 // respellArgs brings an action's older arguments up to date.

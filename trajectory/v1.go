@@ -97,7 +97,7 @@ func (s *source) findBranches(ctx context.Context) {
 
 // parseTime reads the JSON text of a timestamp. It returns the zero time for anything else.
 func parseTime(value string) time.Time {
-	e, _ := core.ParseEvent(`{"action":"null","timestamp":` + value + `}`)
+	e, _ := core.ParseEvent(`{"action":"null","timestamp":` + withT(value) + `}`)
 	return e.Time
 }
 
