@@ -55,6 +55,7 @@ func execute(args []string) int {
 		a.actionsCommand(),
 		a.serveCommand(),
 		a.checkCommand(),
+		a.doctorCommand(),
 		a.importCommand(),
 		a.exportCommand(),
 		a.replayCommand(),
