@@ -52,10 +52,7 @@ Actions that were rejected, denied or never approved are not run. The network is
 				}
 				cfg.Ignore = append(cfg.Ignore, pattern)
 			}
-			return a.withStore(cmd.Context(), func(store stream.Store) error {
-				cfg.Store = store
-				return r.execute(cmd.Context(), cfg)
-			})
+			return r.execute(cmd.Context(), cfg)
 		},
 	}
 	r.addPlugins(cmd)
@@ -66,22 +63,26 @@ Actions that were rejected, denied or never approved are not run. The network is
 	return cmd
 }
 
-func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err error) {
-	if _, err := cfg.Store.Len(ctx, cfg.Session); err != nil {
-		return err
+// original returns the folder to copy.
+func (r *replay) original(ctx context.Context, store stream.Store, session string) (string, error) {
+	if _, err := store.Len(ctx, session); err != nil {
+		return "", err
 	}
-	stored, err := trajectory.Workspace(ctx, cfg.Store, cfg.Session)
+	stored, err := trajectory.Workspace(ctx, store, session)
 	if err != nil {
-		return err
+		return "", err
 	}
-	original := cmp.Or(r.workspace, stored)
-	if original == "" {
-		return usagef("session %q has no workspace here; name the folder to copy with --workspace DIR, which may be empty", cfg.Session)
+	dir := cmp.Or(r.workspace, stored)
+	if dir == "" {
+		return "", usagef("session %q has no workspace here; name the folder to copy with --workspace DIR, which may be empty", session)
 	}
-	if info, err := os.Stat(original); err != nil || !info.IsDir() {
-		return usagef("the workspace %s is not a folder; name one to copy with --workspace DIR", original)
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "", usagef("the workspace %s is not a folder; name one to copy with --workspace DIR", dir)
 	}
+	return dir, nil
+}
 
+func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err error) {
 	logs, err := os.MkdirTemp("", "ohfw-replay-log-")
 	if err != nil {
 		return err
@@ -97,6 +98,14 @@ func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err 
 			err = errors.Join(err, scratch.Close())
 		}
 	}()
+	if cfg.Store, err = ohfw.OpenStore(ctx, host.Settings(), r.log); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cfg.Store.Close()) }()
+	original, err := r.original(ctx, cfg.Store, cfg.Session)
+	if err != nil {
+		return err
+	}
 	if !host.Sandbox().Confines() && !r.noSandbox {
 		return usagef("this machine has no sandbox, so a command could change files outside the copy; pass --no-sandbox to accept that")
 	}
