@@ -131,6 +131,7 @@ var (
 
 // generate calls a model and charges the session for its reply and for that many steps.
 func (t *turn) generate(ctx context.Context, model llm.Model, req *llm.Request, steps int64) (*llm.Reply, Totals, error) {
+	req.Session, req.Agent = t.c.stream.Session(), t.run.name
 	reply, err := model.Generate(ctx, req)
 	if err == nil && reply == nil {
 		err = errNoReply

@@ -29,6 +29,10 @@ func (f Func) Generate(ctx context.Context, req *Request) (*Reply, error) { retu
 // Request is one prompt. Its callbacks are optional, and run on the goroutine
 // that called Generate.
 type Request struct {
+	// Session and Agent say who asks, for tracing. Agent is empty for the main
+	// agent. Providers do not send them.
+	Session, Agent string
+
 	System   string
 	Messages []Message
 	Tools    []Tool

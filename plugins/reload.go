@@ -63,12 +63,7 @@ func (p *plugin) swap(ctx context.Context, old, v *version) error {
 	if v.Manifest.Runtime == Native && old.Manifest.Runtime == Native {
 		v.guest = old.guest // Only its manifest can change.
 	}
-	if err := v.load(ctx); err != nil {
-		return err
-	}
-	limited, cancel := context.WithTimeout(ctx, max(v.Manifest.Limits.Timeout, describeTimeout))
-	defer cancel()
-	if _, err := v.call(limited, &call{}, wire.Request(wire.OpStart, "", "", "")); err != nil {
+	if err := v.start(ctx); err != nil {
 		return fmt.Errorf("the new version does not start: %w", err)
 	}
 
@@ -109,4 +104,25 @@ func (m *Manager) retire(v *version) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.retiring, v)
+}
+
+// Start starts a loaded plugin now, instead of at its first use.
+func (m *Manager) Start(ctx context.Context, name string) error {
+	p := m.plugin(name)
+	if p == nil {
+		return fmt.Errorf("no plugin named %q is loaded", name)
+	}
+	v := p.enter()
+	defer v.calls.Done()
+	return v.start(ctx)
+}
+
+func (v *version) start(ctx context.Context) error {
+	if err := v.load(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(v.Manifest.Limits.Timeout, describeTimeout))
+	defer cancel()
+	_, err := v.call(ctx, &call{}, wire.Request(wire.OpStart, "", "", ""))
+	return err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/ohfw/ohfw/llm/provider"
 	"github.com/ohfw/ohfw/plugins"
 	"github.com/ohfw/ohfw/stream"
+	"github.com/ohfw/ohfw/telemetry"
 )
 
 // app is what all commands share.
@@ -59,7 +60,7 @@ func (a *app) settings(flags map[string]any) (config.Settings, error) {
 	if settings.Core.Debug {
 		options.Level = slog.LevelDebug
 	}
-	a.log = slog.New(tint.NewHandler(&a.stderr, options))
+	a.log = slog.New(tint.NewTextHandler(&a.stderr, options))
 	for _, warning := range warnings {
 		a.log.Warn(plain.Text(warning))
 	}
@@ -137,6 +138,9 @@ func (a *app) openHost(ctx context.Context, f *hostFlags, adjust func(*ohfw.Conf
 	if adjust != nil {
 		adjust(&cfg)
 	}
+	if err := a.instrument(ctx, &cfg); err != nil {
+		a.log.Warn("telemetry is off: " + plain.Text(err.Error()))
+	}
 	host, err := ohfw.Open(ctx, cfg)
 	if errors.Is(err, llm.ErrConfig) {
 		return nil, usagef("%w", err)
@@ -147,6 +151,25 @@ func (a *app) openHost(ctx context.Context, f *hostFlags, adjust func(*ohfw.Conf
 		}
 	}
 	return host, err
+}
+
+// instrument turns telemetry on if the OTEL_* variables ask for it. What is left
+// is sent when the command has ended, for at most shutdown_timeout.
+func (a *app) instrument(ctx context.Context, cfg *ohfw.Config) error {
+	exporter, err := telemetry.FromEnvironment(ctx, a.log)
+	if exporter == nil {
+		return err
+	}
+	stop, err := telemetry.Instrument(cfg, exporter.Config)
+	cobra.OnFinalize(func() {
+		if stop != nil {
+			stop()
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cfg.Settings.EventStream.ShutdownTimeout)
+		defer cancel()
+		exporter.Shutdown(ctx)
+	})
+	return err
 }
 
 // withoutModel adjusts a host that may never need its model, so that bad model

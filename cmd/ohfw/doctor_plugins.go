@@ -73,9 +73,12 @@ func checkPlugin(ctx context.Context, manager *plugins.Manager, dir, remedy stri
 	if err != nil {
 		return explained(err, remedy)
 	}
+	if err := manager.Start(ctx, manifest.Name); err != nil {
+		return faultOf(err, remedy)
+	}
 	all := manager.Plugins()
 	info := all[slices.IndexFunc(all, func(info plugins.Info) bool { return info.Name == manifest.Name })]
-	found := healthyf("loads (%s, sha256 %.12s)", info.Runtime, info.Digest)
+	found := healthyf("loads and starts (%s, sha256 %.12s)", info.Runtime, info.Digest)
 	if info.Unconfined {
 		return remark(found.Detail+", but no sandbox confines it", "keep it only if you trust it with all of your rights")
 	}

@@ -197,7 +197,7 @@ func TestDoctorStartsEachPlugin(t *testing.T) {
 
 	p.write(filepath.Join(p.home, "config.toml"), "[secrets]\nKEY = '"+testKey+"'\n[plugins.patient]\nrefuse = 'bad key "+testKey+"'\n")
 	p.examine(1, "--plugin", dir)
-	p.want("plugin "+dir, healthy, "loads")
+	p.want("plugin "+dir, faulty, "bad key <secret_hidden>")
 	p.want("plugin patient", noted, "stands in")
 
 	entry := filepath.Join(p.home, "plugins", "patient", "plugin")
