@@ -32,6 +32,7 @@ const (
 	outcomeHeader  = "Ohfw-Outcome"
 	outcomeNotHere = "not-here"
 	outcomeFailed  = "failed"
+	outcomeDeaf    = "deaf"
 	callHeader     = "Ohfw-Call"
 	timeoutHeader  = "Ohfw-Timeout"
 )
@@ -47,7 +48,8 @@ func (s *Store) Serve(handler Handler) { s.handler.Store(&handler) }
 // Ask passes a request to the handler of the node that holds a session, at most
 // once, and returns its reply. If the owner is silent, Ask waits until it
 // answers or its lease runs out. An error that wraps [ErrNoOwner] means that no
-// handler acted, so the caller may open the session itself. See also [ErrNoReply].
+// handler acted, so the caller may open the session itself. One that wraps
+// [stream.ErrLocked] means that the owner has no handler. See also [ErrNoReply].
 func (s *Store) Ask(ctx context.Context, session string, request []byte) ([]byte, error) {
 	if err := checkSize("request", request); err != nil {
 		return nil, err
@@ -58,7 +60,7 @@ func (s *Store) Ask(ctx context.Context, session string, request []byte) ([]byte
 			return nil, err
 		}
 		if state == holding {
-			if reply, err := s.ask(ctx, node, session, request); !errors.Is(err, nats.ErrNoResponders) {
+			if reply, err := s.ask(ctx, node, session, request); !unsent(err) {
 				return reply, err
 			}
 		}
@@ -66,6 +68,11 @@ func (s *Store) Ask(ctx context.Context, session string, request []byte) ([]byte
 			return nil, err
 		}
 	}
+}
+
+// unsent reports whether a request that failed cannot have reached anybody.
+func unsent(err error) bool {
+	return !errors.Is(err, ErrNoReply) && (errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded))
 }
 
 func checkSize(what string, payload []byte) error {
@@ -90,12 +97,18 @@ func (s *Store) ask(ctx context.Context, node Node, session string, request []by
 	m.Header.Set(callHeader, call)
 	go func() { cancel(s.watch(ctx, node, session, call)) }()
 	reply, err := s.nc.RequestMsgWithContext(ctx, m)
-	if ctx.Err() != nil && err != nil {
+	switch {
+	case err == nil:
+	case unsent(err):
+		return nil, err
+	case errors.Is(context.Cause(ctx), ErrNoReply):
 		return nil, context.Cause(ctx)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot reach %v: %w", node, err)
+	default:
+		return nil, fmt.Errorf("session %q: %w: %w", session, ErrNoReply, err)
 	}
 	switch reply.Header.Get(outcomeHeader) {
+	case outcomeDeaf:
+		return nil, fmt.Errorf("%w, which takes no requests", locked(session, node))
 	case outcomeNotHere:
 		return nil, fmt.Errorf("session %q: %w", session, ErrNoOwner)
 	case outcomeFailed:
@@ -150,6 +163,8 @@ func (s *Store) receive(m *nats.Msg) {
 		_ = m.Respond(nil)
 	case verb == verbTaken && held:
 		s.spawn(func() { _ = w.verify() })
+	case verb == verbAsk && held && !s.serves():
+		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{outcomeHeader: {outcomeDeaf}}})
 	case verb == verbAsk && held:
 		s.calls.Store(m.Header.Get(callHeader), nil)
 		go s.answer(m, session)
@@ -184,11 +199,7 @@ func (s *Store) answer(m *nats.Msg, session string) {
 }
 
 func (s *Store) handle(m *nats.Msg, session string) (reply []byte, err error) {
-	handler := s.handler.Load()
-	if handler == nil {
-		return nil, fmt.Errorf("session %q is open in %v, which takes no requests", session, s.node)
-	}
-	ctx := s.ctx
+	handler, ctx := s.handler.Load(), s.ctx
 	if timeout, err := time.ParseDuration(m.Header.Get(timeoutHeader)); err == nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)

@@ -90,15 +90,21 @@ func TestAskEndsWhenTheOwnerVanishes(t *testing.T) {
 	}
 }
 
+func silence(context.Context, string, []byte) ([]byte, error) { return nil, nil }
+
 func TestAbandonedYieldsOnlyWhatADeadNodeHeld(t *testing.T) {
 	c, cfg := alone(t)
 	cfg.LeaseTimeout = 2 * time.Second
 	watcher, js, far := connect(t, cfg), client(t, c.URL), cfg
 	l := newLink(t, &far)
 	dying := connect(t, far)
+	dying.Serve(silence)
+	single := connect(t, far) // as ohfw run is
+	_, err := single.Open(t.Context(), "private", ignore)
+	must(t, err)
 	open(t, watcher, "alive")
 	must(t, open(t, dying, "closed").Close(t.Context()))
-	_, err := dying.Open(t.Context(), "held.1", ignore)
+	_, err = dying.Open(t.Context(), "held.1", ignore)
 	must(t, err)
 	l.cut()
 
@@ -116,6 +122,9 @@ func TestAbandonedYieldsOnlyWhatADeadNodeHeld(t *testing.T) {
 	<-seen
 	<-seen // It comes again while nobody takes it.
 	open(t, watcher, "held.1")
+	if n := watcher.Takeovers("held.1"); n != 1 {
+		t.Errorf("%d takeovers", n)
+	}
 	eventually(t, "the dead node is forgotten", func() bool {
 		return len(state(t, js, cfg, "data", "data.*."+dying.Node().ID).Subjects)+
 			len(state(t, js, cfg, "data", "data.*."+dying.Node().ID+".>").Subjects) == 0

@@ -47,6 +47,7 @@ func work(url, prefix, role string) error {
 	if err != nil {
 		return err
 	}
+	store.Serve(silence)
 	var r registry.Registry
 	err = r.Add(registry.Plugin{Name: "test", Handlers: []registry.Handler{{
 		Spec: core.Spec{Kind: "pay"},

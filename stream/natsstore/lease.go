@@ -122,7 +122,7 @@ func (s *Store) eachWriter(visit func(*writer)) {
 	_ = group.Wait()
 }
 
-// resign removes this node's lease, unless it leaves sessions for others to find.
+// resign removes this node's lease. If it leaves sessions for others to find, the lease runs out instead.
 func (s *Store) resign() {
 	if s.lease.renewed.Load() == nil || !s.nc.IsConnected() {
 		return
@@ -131,6 +131,9 @@ func (s *Store) resign() {
 	defer cancel()
 	if note, err := s.data.last(ctx, s.heldBy(s.node.ID, "*")); err == nil && note.Sequence == 0 {
 		_ = s.data.purge(ctx, s.leaseOf(s.node.ID), 0)
+	} else if s.idle() {
+		ended, _ := json.Marshal(terms{Node: s.node})
+		_, _ = s.data.put(ctx, &nats.Msg{Subject: s.leaseOf(s.node.ID), Data: ended})
 	}
 }
 
@@ -200,10 +203,12 @@ func (s *Store) owner(ctx context.Context, session string) (Node, standing, erro
 	return node, state, err
 }
 
-// Abandoned yields the sessions whose owners died or froze while holding them,
-// until ctx ends or the store closes. A session comes again after each lease
-// timeout until some node opens or deletes it. Every node that watches sees it,
-// and Open lets one win. An error, as in an outage, does not end the sequence.
+// Abandoned yields the sessions whose owners died or froze while holding them, or
+// handed them on, until ctx ends or the store closes. It leaves out those of a
+// process that never called [Store.Serve], and those beyond [MaxTakeovers].
+// A session comes again after each lease timeout until some node opens or deletes
+// it. Every node that watches sees it, and Open lets one win. An error, as in an
+// outage, does not end the sequence.
 // The watch reads each node's lease twice in a lease timeout, and no live session.
 func (s *Store) Abandoned(ctx context.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
@@ -265,8 +270,12 @@ func (s *Store) searchNode(ctx context.Context, node string, lease message, yiel
 	}
 	for _, note := range notes {
 		session := lastName(note)
+		takeover, err := s.nextTakeover(ctx, note)
+		if err != nil {
+			return err
+		}
 		switch tip, err := s.tip(ctx, session); {
-		case tip.owner() == node:
+		case tip.owner() == node && takeover > 0 && takeover <= MaxTakeovers:
 			if !yield(session) {
 				return errStop
 			}

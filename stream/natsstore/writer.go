@@ -32,6 +32,9 @@ type writer struct {
 	lost    chan error
 	claimed atomic.Bool // its first record is stored
 
+	takeovers atomic.Int64
+	handOn    atomic.Bool
+
 	ackSubject string
 	acks       chan []byte
 	timer      *time.Timer
@@ -50,6 +53,7 @@ func (s *Store) Open(ctx context.Context, session string, replay func(core.Event
 	}
 	r := reader{store: s, session: session, yield: func(e core.Event) bool { replay(e); return true }}
 	if err := r.readTo(ctx, record{message: message{Subject: w.subject, Sequence: w.seq}, kind: opened, count: w.count}); err != nil {
+		w.handOn.Store(w.takeovers.Load() > 0) // Its next owner must still know that it was cut short.
 		_ = w.Close()
 		return nil, err
 	}
@@ -133,10 +137,17 @@ func (w *writer) claim(ctx context.Context, create bool) error {
 			return locked(w.session, node)
 		}
 	}
+	var takeovers int64
+	if previous != "" {
+		if takeovers, err = s.nextTakeover(ctx, s.heldBy(previous, token(w.session))); err != nil {
+			return err
+		}
+	}
+	w.takeovers.Store(takeovers)
 	if err := s.keepLease(ctx); err != nil {
 		return err
 	}
-	if w.note, err = s.data.put(ctx, &nats.Msg{Subject: s.heldBy(s.node.ID, token(w.session))}); err != nil {
+	if w.note, err = w.putNote(ctx, takeovers); err != nil {
 		return err
 	}
 	w.seq, w.count = tip.Sequence, tip.count
@@ -260,8 +271,15 @@ func (w *writer) Close() error {
 	if errors.Is(cause, stream.ErrClosed) || errors.Is(cause, ErrLost) {
 		return nil
 	}
+	if errors.Is(cause, ErrUnavailable) && w.store.serves() {
+		return nil // Opening it again counts as a takeover.
+	}
 	ctx, cancel := briefly()
 	defer cancel()
+	if w.handOn.Load() && w.store.serves() {
+		_, _ = w.putNote(ctx, 0)
+		return nil
+	}
 	if w.write(ctx, &nats.Msg{}, closed, w.count) == nil && w.forget(ctx, w.store.node.ID) == nil && cause != nil {
 		w.store.discard(w.parts() + "." + w.id)
 	}
