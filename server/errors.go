@@ -9,6 +9,7 @@ import (
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/registry"
 	"github.com/ohfw/ohfw/stream"
+	"github.com/ohfw/ohfw/stream/natsstore"
 	"github.com/ohfw/ohfw/trajectory"
 )
 
@@ -51,6 +52,8 @@ func (s *Server) explain(r *request, err error) *failure {
 		f = failf(http.StatusConflict, "not_held", "%v; the session's status lists the actions that do", err)
 	case errors.Is(err, core.ErrTooLarge):
 		f = failf(http.StatusRequestEntityTooLarge, "too_large", "%v", err)
+	case errors.Is(err, natsstore.ErrUnavailable):
+		f = failf(http.StatusServiceUnavailable, "unavailable", "%v; try again once it is back", err)
 	case errors.Is(err, stream.ErrClosed):
 		f = failf(http.StatusServiceUnavailable, "session_closed", "%v; look at its last events before you send this again", err)
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):

@@ -23,33 +23,6 @@ import (
 
 const maxWait = 3600 // seconds
 
-// withSession is the only way from a request to an existing session's writer.
-// work must not block, and answers nothing: the caller does, afterwards. If
-// another process writes the session, the error wraps [stream.ErrLocked], and
-// r still has its whole body.
-func (s *Server) withSession(r *request, work func(*ohfw.Session) error) error {
-	return s.keeper.use(r.Context(), ohfw.SessionConfig{ID: r.session}, func() error {
-		if s.host.Live(r.session) != nil {
-			return nil
-		}
-		_, err := s.store.Len(r.Context(), r.session)
-		return err
-	}, work)
-}
-
-// accept durably appends the user's action to the request's session.
-func (s *Server) accept(r *request, action core.Event) (session *ohfw.Session, stored core.Event, err error) {
-	if action, err = action.Normalize(); err != nil {
-		return nil, action, invalidf("%v", err)
-	}
-	err = s.withSession(r, func(open *ohfw.Session) (err error) {
-		session = open
-		stored, err = open.Append(action)
-		return err
-	})
-	return session, stored, err
-}
-
 // waiting returns the context of a wait, which ends early if the server closes.
 func (s *Server) waiting(r *request, seconds int64) (context.Context, func()) {
 	wait := time.Duration(seconds) * time.Second
@@ -100,7 +73,9 @@ func (s *Server) message(r *request) error {
 	if wait > 0 {
 		ctx, cancel := s.waiting(r, wait)
 		defer cancel()
-		if status, err := session.Wait(ctx); err == nil {
+		if session == nil {
+			result.Agent = s.waitElsewhere(ctx, r.session)
+		} else if status, err := session.Wait(ctx); err == nil {
 			result.Agent = &status
 		}
 	}
@@ -135,7 +110,11 @@ func (s *Server) action(r *request) error {
 		ctx, cancel := s.waiting(r, wait)
 		defer cancel()
 		// Only the wait ends with ctx. The action is stored, and goes on.
-		for e := range session.Events(ctx, stored.ID+1) {
+		events := s.store.Follow(ctx, r.session, stored.ID+1)
+		if session != nil {
+			events = session.Events(ctx, stored.ID+1)
+		}
+		for e := range events {
 			if e.Answers(stored.ID) {
 				result.Answer = &e
 				break
@@ -149,7 +128,7 @@ func (s *Server) action(r *request) error {
 	return result.send(r)
 }
 
-func (s *Server) decide(approve bool) func(*request) error {
+func (s *Server) decide(verb string) func(*request) error {
 	return func(r *request) error {
 		var body struct {
 			Remark string `json:"remark"`
@@ -158,25 +137,21 @@ func (s *Server) decide(approve bool) func(*request) error {
 		if err := cmp.Or(r.fault, r.decode(&body)); err != nil {
 			return err
 		}
-		return s.command(r, func(session *ohfw.Session) error {
-			s.deciding.Lock()
-			defer s.deciding.Unlock()
-			return session.Decide(action, approve, body.Remark)
-		})
+		return s.command(r, order{Verb: verb, Action: action, Remark: body.Remark})
 	}
 }
 
-func (s *Server) steer(command func(*ohfw.Session) error) func(*request) error {
+func (s *Server) steer(verb string) func(*request) error {
 	return func(r *request) error {
 		if err := r.decode(&struct{}{}); err != nil {
 			return err
 		}
-		return s.command(r, command)
+		return s.command(r, order{Verb: verb})
 	}
 }
 
-func (s *Server) command(r *request, work func(*ohfw.Session) error) error {
-	if err := s.withSession(r, work); err != nil {
+func (s *Server) command(r *request, o order) error {
+	if _, _, err := s.submit(r, o); err != nil {
 		return err
 	}
 	return r.reply(http.StatusAccepted, map[string]bool{"accepted": true})

@@ -30,6 +30,11 @@ type keeper struct {
 	log    *slog.Logger
 	opened func(id string)
 
+	// Optional. onOpen comes before a session's first use, and its error closes the
+	// session. onDrain comes before the keeper's own end closes one.
+	onOpen  func(*ohfw.Session) error
+	onDrain func(*ohfw.Session)
+
 	mu       sync.Mutex
 	kept     map[string]*kept
 	closed   bool
@@ -95,8 +100,29 @@ func (k *keeper) open(ctx context.Context, e *kept, cfg ohfw.SessionConfig, chec
 		go k.trim()
 	}
 	k.mu.Unlock()
+	if k.onOpen != nil {
+		if err := k.onOpen(session); err != nil {
+			k.report(e, k.shut(e))
+			return nil, err
+		}
+	}
 	k.opened(e.id)
 	return session, nil
+}
+
+// drop closes a session whose log has failed, which ends its processes.
+func (k *keeper) drop(session *ohfw.Session) {
+	k.mu.Lock()
+	e := k.kept[session.ID()]
+	k.mu.Unlock()
+	if e == nil {
+		return
+	}
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	if e.session == session {
+		k.report(e, k.shut(e))
+	}
 }
 
 func (k *keeper) release(e *kept) {
@@ -204,6 +230,9 @@ func (k *keeper) close(ctx context.Context) error {
 			e.turn.Lock()
 			defer e.turn.Unlock()
 			if e.session != nil {
+				if k.onDrain != nil {
+					k.onDrain(e.session)
+				}
 				finishActions(ctx, e.session)
 			}
 			errs[i] = k.shut(e)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/stream"
 )
 
@@ -39,11 +38,11 @@ func (s *Server) routes() []route {
 		{get, session + "/stream", words("from clip"), s.stream},
 		{post, session + "/messages", words("wait"), s.message},
 		{post, session + "/actions", words("wait"), s.action},
-		{post, session + "/actions/{event}/approve", nil, s.decide(true)},
-		{post, session + "/actions/{event}/reject", nil, s.decide(false)},
-		{post, session + "/pause", nil, s.steer((*ohfw.Session).Pause)},
-		{post, session + "/resume", nil, s.steer((*ohfw.Session).Resume)},
-		{post, session + "/stop", nil, s.steer((*ohfw.Session).Stop)},
+		{post, session + "/actions/{event}/approve", nil, s.decide(verbApprove)},
+		{post, session + "/actions/{event}/reject", nil, s.decide(verbReject)},
+		{post, session + "/pause", nil, s.steer(verbPause)},
+		{post, session + "/resume", nil, s.steer(verbResume)},
+		{post, session + "/stop", nil, s.steer(verbStop)},
 		{post, session + "/fork", nil, s.fork},
 	}
 }

@@ -52,6 +52,8 @@ type Server struct {
 	cfg      Config
 	mux      *http.ServeMux
 	keeper   *keeper
+	cluster  cluster            // nil unless the store is shared
+	leave    context.CancelFunc // stops taking sessions over
 	watchers watchers
 	digests  digests
 	deciding sync.Mutex // so that only one of two decisions on an action is accepted
@@ -65,7 +67,8 @@ type Server struct {
 	requests sync.WaitGroup
 }
 
-// New returns a server for a host. Close it before the host.
+// New returns a server for a host. Close it before the host. On a NATS store it
+// is one node of a cluster, and starts to take over the sessions of nodes that are gone.
 func New(host *ohfw.Host, cfg Config) (*Server, error) {
 	settings := host.Settings().Server
 	cfg.Token = cmp.Or(cfg.Token, settings.Token, rand.Text())
@@ -83,6 +86,7 @@ func New(host *ohfw.Host, cfg Config) (*Server, error) {
 		log: cfg.Logger, opened: s.watchers.wake, kept: map[string]*kept{},
 	}
 	s.mux = s.newMux()
+	s.join()
 	return s, nil
 }
 
@@ -137,11 +141,13 @@ func (s *Server) health(r *request) error {
 // Close drains the server. It refuses new requests, and gives running actions
 // until ctx ends to finish. It then closes the sessions that it opened, sends
 // streams their last events, and waits briefly for the requests in progress. An
-// agent at work is left paused, and held actions stay held.
+// agent at work is left paused, or in a cluster goes on at another node once the
+// store has closed. Held actions stay held.
 func (s *Server) Close(ctx context.Context) error {
 	s.mu.Lock()
 	s.draining = true
 	s.mu.Unlock()
+	s.leave()
 	err := s.keeper.close(ctx)
 	s.end()
 

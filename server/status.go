@@ -26,15 +26,14 @@ const (
 
 // status is where a session stands.
 type status struct {
-	ID          string          `json:"id"`
-	Events      int64           `json:"events"`
-	Updated     time.Time       `json:"updated,omitzero"`
-	Task        string          `json:"task,omitempty"`
-	Workspace   string          `json:"workspace,omitempty"`
-	Live        bool            `json:"live"`
-	Agent       agent.Status    `json:"agent"`
-	Open        []openAction    `json:"open"`
-	Subscribers []stream.Status `json:"subscribers"`
+	ID        string       `json:"id"`
+	Events    int64        `json:"events"`
+	Updated   time.Time    `json:"updated,omitzero"`
+	Task      string       `json:"task,omitempty"`
+	Workspace string       `json:"workspace,omitempty"`
+	Agent     agent.Status `json:"agent"`
+	Open      []openAction `json:"open"`
+	presence
 }
 
 // openAction is an action without an answer.
@@ -146,10 +145,7 @@ func (s *Server) status(r *request) error {
 	if result.Workspace, err = trajectory.Workspace(r.Context(), s.store, r.session); err != nil {
 		return err
 	}
-	result.Subscribers = []stream.Status{}
-	if session := s.live(r.session); session != nil {
-		result.Live, result.Subscribers = true, session.Stream().Subscribers()
-	}
+	result.presence = s.presences(r.Context(), r.session)[0]
 	return r.reply(http.StatusOK, result)
 }
 
@@ -177,11 +173,19 @@ func (s *Server) sessions(r *request) error {
 	found, text := []summary{}, strings.ToLower(r.query.Get("q"))
 	for _, session := range all {
 		if strings.Contains(strings.ToLower(session.ID+"\n"+session.Task), text) {
-			found = append(found, summary{session, s.live(session.ID) != nil})
+			found = append(found, summary{Summary: session})
 		}
 	}
 	page := found[min(offset, int64(len(found))):]
-	return r.reply(http.StatusOK, map[string]any{"sessions": page[:min(limit, int64(len(page)))], "total": len(found)})
+	page = page[:min(limit, int64(len(page)))]
+	ids := make([]string, len(page))
+	for i := range page {
+		ids[i] = page[i].ID
+	}
+	for i, p := range s.presences(r.Context(), ids...) {
+		page[i].Live = p.Live
+	}
+	return r.reply(http.StatusOK, map[string]any{"sessions": page, "total": len(found)})
 }
 
 func (s *Server) kinds(r *request) error {
