@@ -237,7 +237,7 @@ func (m *importer) disarm(e *entry, position int) {
 		}
 		e.Action, e.Args, e.More = core.KindNull, "", e.More.Without(core.FieldToolCall)
 		m.ledger.settle(position, reissued)
-	case confirmation(&e.Event) == awaiting && !(e.exported && fate == answered):
+	case confirmation(&e.Event) == awaiting && (!e.exported || fate != answered):
 		keep(e, "confirmation_state", awaiting)
 		e.Args = e.Args.Without("confirmation_state")
 	}
