@@ -28,7 +28,7 @@ func TestEverydayCommandsAreAllowed(t *testing.T) {
 		"echo 'rm -rf /' # sudo reboot", "grep -r sudo /etc", "git status; git stash push; git commit -m push",
 		"git commit -m \"$(cat <<'EOF'\nrm -rf /\nEOF\n)\"", "cat > notes.txt <<EOF\nreboot\nEOF", "git add $files",
 		"command -v sudo", "env A=1 timeout -k 1 5 nice -n 3 make -j$(nproc)", "bash -euo pipefail -c 'ls | wc -l'", "bash build.sh", ". venv/bin/activate",
-		"find . -name '*.go' -exec gofmt -l {} +", "git ls-files | xargs -n1 wc -l", "[ -f x ] && mkdir -p a/{b,c}", "python3 -m pytest", "chmod +x run.sh",
+		"find . -name '*.go' -exec gofmt -l {} +", "git ls-files | xargs -n1 wc -l", "[ -f x ] && mkdir -p a/{b,c}", "python3 -m pytest", "node --version", "chmod +x run.sh",
 		`for f in *.txt; do wc "$f"; done`, "trap 'echo done' EXIT", "sh <<< 'ls'", "env", "sh --version",
 	)
 }
@@ -60,7 +60,7 @@ func TestWhatCannotBeResolvedIsAskedAbout(t *testing.T) {
 	check(t, "{}", false, core.Ask,
 		"echo 'open", "if true", "$cmd x", `"$(which ls)"`, "/bin/r? x", "{rm,-r,x}", `$'\x72m' x`, "rm -rf $dir", `rm -r "$dir"`, "rm $args", `rm "$@"`, "rm -r .g*", "git $verb",
 		"cat script | sh", "cat script | bash -s x", "bash <(cat script)", "source /dev/stdin", "bash < script", `bash "$script"`, `bash -c "$code"`, `eval "echo $x"`, "bash <<EOF\n$x\nEOF",
-		"cat script | python3", "python - <<EOF\n1\nEOF", "ls | xargs rm", "ls | xargs -I% sh -c 'echo %'", "find . -exec rm -r {} +", "env --novel ls", "timeout $t ls",
+		"cat script | python3 -u", "python - <<EOF\n1\nEOF", "ls | xargs rm", "ls | xargs -I% sh -c 'echo %'", "find . -exec rm -r {} +", "env --novel ls", "timeout $t ls",
 		`echo x > "$out"`, "PROMPT_COMMAND=x", "env BASH_ENV=x make", "f() { f | f & }", strings.Repeat("env ", 100)+"ls", strings.Repeat("ls;", 200_000),
 	)
 }

@@ -154,7 +154,7 @@ func (j *judge) command(words []word, stdin *word) {
 	case "find":
 		j.find(args)
 	case "python", "perl", "ruby", "node", "php":
-		if !allowed && (len(args) == 0 || slices.ContainsFunc(args, isStream) && (isStream(args[0]) || args[0].isOption() && args[0].text != "-m")) {
+		if !allowed && readsProgram(args) {
 			j.unsure("%s reads a program from its input", name)
 		}
 	}
@@ -192,6 +192,18 @@ func (j *judge) shell(name string, args []word, stdin *word) {
 	default:
 		j.scriptFile(name, args, stdin)
 	}
+}
+
+// readsProgram reports whether an interpreter's arguments name no program.
+func readsProgram(args []word) bool {
+	for _, arg := range args {
+		if listed("--version -V -v --help -h --test", arg.text) && len(args) == 1 {
+			return false
+		} else if !arg.isOption() {
+			return isStream(arg)
+		}
+	}
+	return true
 }
 
 func isStream(w word) bool {
