@@ -64,12 +64,15 @@ func agrees(ctx context.Context) (bool, error) {
 	}
 }
 
+// notEnforced heads a list of claims, which must not be read as promises.
+const notEnforced = "Not enforced, so do not assume that:"
+
 func describeOffer(offer plugins.Offer) string {
 	text := pluginHeading(offer.Info) + bulleted("It asks to:", offer.Asks())
 	if offer.Previous != nil {
 		text += bulleted("New since the installed version, "+offer.Previous.Version+":", offer.More)
 	}
-	return text + bulleted("Not enforced:", offer.NotEnforced)
+	return text + bulleted(notEnforced, offer.NotEnforced)
 }
 
 func pluginHeading(info plugins.Info) string {
@@ -184,7 +187,7 @@ Give an installed plugin's name, a built folder or a .tar.gz. A name comes first
 			if info.Unconfined && describeRoles(info) == "" {
 				text += "\n  Its roles are unknown: no sandbox would confine it, so it was not started."
 			}
-			return a.reportPlugin(info, text+bulleted(title, info.Asks())+bulleted("Enforced:", info.Enforced)+bulleted("Not enforced:", info.NotEnforced))
+			return a.reportPlugin(info, text+bulleted(title, info.Asks())+bulleted("Enforced:", info.Enforced)+bulleted(notEnforced, info.NotEnforced))
 		},
 	}
 }
