@@ -127,7 +127,28 @@ func (s *schema) unknown(name string) error {
 	return fmt.Errorf("there is no argument %.80q; the arguments are [%s]", name, strings.Join(known, ", "))
 }
 
+// maxValues bounds the arguments that are decoded, where two bytes can take hundreds.
+const maxValues = 1 << 20
+
+// countValues returns about how many names and values valid JSON holds.
+func countValues(text core.Object) (n int) {
+	for i, quoted := 0, false; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == ',' || c == ':' || c == '[' || c == '{'):
+			n++
+		}
+	}
+	return n
+}
+
 func (s *schema) validate(args core.Object) error {
+	if len(args) > maxValues && countValues(args) > maxValues {
+		return fmt.Errorf("they hold over %d names and values, the limit for checking them; pass large data in a file", maxValues)
+	}
 	var values map[string]any
 	if err := args.Decode(&values); err != nil {
 		return err

@@ -37,10 +37,11 @@ type Config struct {
 
 // Stream is the only writer of one session. It is safe for concurrent use.
 type Stream struct {
-	cfg Config
-	log Log
-	ctx context.Context // ends with the cause of Err
-	end context.CancelCauseFunc
+	cfg     Config
+	log     Log
+	resumed int64
+	ctx     context.Context // ends with the cause of Err
+	end     context.CancelCauseFunc
 
 	writing sync.Mutex // held through an append; taken before mu
 	line    []byte
@@ -73,6 +74,7 @@ func Open(ctx context.Context, cfg Config) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.resumed = s.next
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	if log, ok := s.log.(interface{ Lost() <-chan error }); ok {
 		go func() {
@@ -106,6 +108,9 @@ func (s *Stream) Store() Store { return s.cfg.Store }
 // Secrets returns the values that the stream masks, and whether it has met one.
 func (s *Stream) Secrets() (secrets *Secrets, met bool) { return s.cfg.Secrets, s.masked.Load() }
 
+// Resumed returns how many events the log held when the stream was opened.
+func (s *Stream) Resumed() int64 { return s.resumed }
+
 // Len returns the number of events, which is the id of the next.
 func (s *Stream) Len() int64 {
 	s.mu.Lock()
@@ -120,7 +125,7 @@ func (s *Stream) Unanswered() []int64 {
 	return slices.Sorted(maps.Keys(s.open))
 }
 
-// Context ends when the stream closes or a write fails, with that as its cause.
+// Context ends when the stream closes or its store fails, with that as its cause.
 // Nothing can be appended afterwards.
 func (s *Stream) Context() context.Context { return s.ctx }
 
@@ -178,6 +183,8 @@ func (s *Stream) prepare(e *core.Event) (err error) {
 	switch {
 	case e.Size() > core.MaxEventSize:
 		return tooLarge(e.Size())
+	case 6*e.Size() > core.MaxEventSize && e.Size()+escapes(e.Content) > core.MaxEventSize:
+		return tooLarge(e.Size() + escapes(e.Content)) // without encoding up to six times the limit
 	case e.Source != core.SourceAgent && e.Source != core.SourceUser && e.Source != core.SourceEnvironment:
 		return fmt.Errorf(`the event's source is %q; it must be "agent", "user" or "environment"`, e.Source)
 	case e.Action != "" && e.Observation != "":
@@ -191,6 +198,16 @@ func (s *Stream) prepare(e *core.Event) (err error) {
 	e.Args, e.Extras, e.More = secrets.HideObject(e.Args), secrets.HideObject(e.Extras), secrets.HideObject(e.More)
 	e.Masked = e.Masked || *e != plain
 	return nil
+}
+
+// escapes returns the bytes that control characters add to text in JSON, at least.
+func escapes(text string) (n int) {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' && c != '\n' && c != '\r' && c != '\t' {
+			n += len(`\u0000`) - 1
+		}
+	}
+	return n
 }
 
 func tooLarge(size int) error {

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
 	"github.com/ohfw/ohfw/internal/secret"
@@ -118,8 +116,7 @@ func (a *action) protectSecrets(f *file, s splice, after string) error {
 
 // describe returns a result with the extras of a change.
 func (a *action) describe(f *file, after string) sdk.Result {
-	name := filepath.ToSlash(f.name)
-	diff := udiff.Unified("a/"+name, "b/"+name, a.mask(f.text), a.mask(after))
+	diff := unified(filepath.ToSlash(f.name), a.mask(f.text), a.mask(after))
 	return sdk.Result{Extras: core.ObjectOf(core.FileExtras{Path: f.path, PrevExist: f.exists, Diff: output.Clip(diff, output.Limit)})}
 }
 
