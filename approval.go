@@ -3,6 +3,7 @@ package ohfw
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/registry"
@@ -56,9 +57,23 @@ func (s *Session) approveWith(approve func(context.Context, Approval) bool) (err
 
 // decideWith rejects the action if the callback panics, and leaves it held if the session closes.
 func (s *Session) decideWith(ctx context.Context, approve func(context.Context, Approval) bool, request Approval) (err error) {
+	from := s.stream.Len()
+	if !slices.Contains(s.Held(), request) {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() { // The question is moot once the action is answered or decided elsewhere.
+		defer cancel()
+		for e := range s.Events(ctx, from) {
+			if e.Answers(request.Action) || e.About == core.To(request.Action) && !slices.Contains(s.Held(), request) {
+				return
+			}
+		}
+	}()
 	approved := false
 	defer func() {
-		if err = ctx.Err(); err == nil {
+		if ctx.Err() == nil {
 			err = s.Decide(request.Action, approved, "")
 		}
 	}()

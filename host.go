@@ -60,7 +60,7 @@ type Config struct {
 	Instructions string
 
 	// Approve, if set, decides each action that awaits the user's approval. It
-	// may block. Otherwise such an action waits for [Session.Decide].
+	// may block until ctx ends, which it does if the action is cancelled. Otherwise such an action waits for [Session.Decide].
 	Approve func(ctx context.Context, request Approval) bool
 	// OnSession, if set, is called as each session opens, before any of its actions
 	// runs. It may subscribe, and must not act. An error fails the opening.

@@ -126,6 +126,21 @@ func TestACallbackAnswersApprovals(t *testing.T) {
 	}
 }
 
+func TestCancellingARunReleasesItsApprovalCallback(t *testing.T) {
+	settings := config.Default()
+	settings.Security.ConfirmationMode = true
+	ctx, cancel := context.WithCancel(t.Context())
+	session := start(t, open(t, ohfw.Config{
+		Settings: &settings, Model: llmtest.New(llmtest.Call("act", `{}`)),
+		Plugins: plugin("act", func(context.Context) string { t.Error("it ran"); return "" }),
+		Approve: func(asking context.Context, _ ohfw.Approval) bool { cancel(); <-asking.Done(); return true },
+	}), "s")
+	_, _ = session.Run(ctx, "go")
+	if status, err := session.Wait(t.Context()); err != nil || status.Cause != agent.CausePaused {
+		t.Fatal(status, err)
+	}
+}
+
 func TestACancelledRunResumes(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	host := open(t, ohfw.Config{

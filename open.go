@@ -57,7 +57,7 @@ func (h *Host) Session(ctx context.Context, cfg SessionConfig) (*Session, error)
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{host: h, stream: log, first: log.Len()}
+	s := &Session{host: h, stream: log}
 	if err := s.start(ctx, cfg.Workspace); err != nil {
 		return nil, errors.Join(err, s.Close(ctx))
 	}

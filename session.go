@@ -16,7 +16,6 @@ import (
 type Session struct {
 	host       *Host
 	stream     *stream.Stream
-	first      int64
 	workspace  string
 	dispatcher *registry.Dispatcher
 	controller *agent.Controller // nil without the agent_controller subscriber
@@ -33,7 +32,7 @@ func (s *Session) ID() string { return s.stream.Session() }
 func (s *Session) Workspace() string { return s.workspace }
 
 // Resumed returns how many events the log held when the session was opened.
-func (s *Session) Resumed() int64 { return s.first }
+func (s *Session) Resumed() int64 { return s.stream.Resumed() }
 
 // Stream returns the session's log, for filters, progress and subscribers' status.
 func (s *Session) Stream() *stream.Stream { return s.stream }
@@ -132,9 +131,9 @@ func (s *Session) Resume() error { return s.request(core.StateRunning) }
 func (s *Session) Stop() error { return s.request(core.StateStopped) }
 
 // Interrupt pauses the agent and cancels the actions that run, as Ctrl-C does.
-// If an action awaits approval, it goes on waiting.
+// Without [Config.Approve], a session that awaits approval is left waiting.
 func (s *Session) Interrupt() (err error) {
-	if len(s.dispatcher.Held()) > 0 {
+	if s.approvals == nil && len(s.dispatcher.Held()) > 0 {
 		return nil
 	}
 	if s.controller != nil {

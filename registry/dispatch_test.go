@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"image"
 	"image/png"
+	"iter"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -298,4 +299,27 @@ func Example() {
 	d.Close()
 	_ = s.Close(ctx)
 	// Output: Hello, world true
+}
+
+type unreadable struct{ stream.Store }
+
+func (unreadable) Read(context.Context, string, int64) iter.Seq2[core.Event, error] {
+	return func(yield func(core.Event, error) bool) { yield(core.Event{}, errors.New("too many open files")) }
+}
+
+func TestActionsSentBeforeAttachRunOrTheSessionFails(t *testing.T) {
+	for want, store := range map[string]stream.Store{"<nil>": stream.NewMemoryStore(), "too many open files": unreadable{stream.NewMemoryStore()}} {
+		synctest.Test(t, func(t *testing.T) {
+			var r registry.Registry
+			_ = r.Add(registry.Plugin{Name: "test", Handlers: []registry.Handler{echo()}})
+			log, _ := stream.Open(t.Context(), stream.Config{Store: store, Session: "s"})
+			s := &session{t: t, stream: log}
+			s.act("echo", `{"text":"early"}`)
+			s.Dispatcher, _ = r.Attach(t.Context(), log, "")
+			defer s.close()
+			if _, err := s.do("echo", `{"text":"late"}`); !strings.Contains(fmt.Sprint(err), want) || err == nil && s.answer(0).Content != "said early" {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		})
+	}
 }

@@ -30,12 +30,14 @@ type Dispatcher struct {
 	jobs  map[int64]*job // open actions
 	lanes map[string]*lane
 
+	deciding sync.Mutex // held from the check that an action is held until the decision is appended
+
 	waiting sync.Mutex // held from Do's append until it is among the waiters
 	waiters map[int64]chan core.Event
 }
 
-// Attach starts answering a session's actions. It first settles those that the
-// log left open: any that may have started is answered interrupted, and one that
+// Attach starts answering a session's actions. It first settles those that were
+// open when the stream was opened: any that may have started is answered interrupted, and one that
 // awaits approval goes on waiting. workspace is passed to handlers.
 func (r *Registry) Attach(ctx context.Context, s *stream.Stream, workspace string) (*Dispatcher, error) {
 	d := &Dispatcher{
@@ -47,7 +49,7 @@ func (r *Registry) Attach(ctx context.Context, s *stream.Stream, workspace strin
 		return nil, err
 	}
 	d.ctx, d.stop = context.WithCancelCause(s.Context())
-	end := s.Len()
+	end := s.Resumed()
 	if err = d.recover(ctx, end); err == nil {
 		d.intake, err = s.Subscribe(stream.Subscriber{
 			ID:     SubscriberID,
@@ -258,6 +260,9 @@ func (d *Dispatcher) Wait(ctx context.Context) error {
 		if busy < 0 {
 			return nil
 		}
+		if open[busy] >= seen { // It is too new to know whether it waits for the user.
+			continue
+		}
 		for e, err := range d.stream.Follow(ctx, stream.Filter{From: seen}) {
 			if err != nil {
 				return err
@@ -274,6 +279,8 @@ var ErrNotHeld = errors.New("it does not await approval")
 
 // Decide durably records the user's decision on a held action.
 func (d *Dispatcher) Decide(action int64, approve bool, remark string) error {
+	d.deciding.Lock()
+	defer d.deciding.Unlock()
 	if !slices.ContainsFunc(d.Held(), func(e core.Event) bool { return e.About.ID == action }) {
 		return fmt.Errorf("action %d: %w", action, ErrNotHeld)
 	}

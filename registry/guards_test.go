@@ -136,3 +136,30 @@ func TestAnApprovedActionIsNotRunAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyOneOfTwoDecisionsIsAccepted(t *testing.T) {
+	s := start(t, stream.Config{}, guarded(asker))
+	for range 100 {
+		id := s.act("echo", `{"text":"x"}`)
+		s.question(id)
+		rejected := make(chan error)
+		go func() { rejected <- s.Decide(id, false, "") }()
+		approveErr, rejectErr := s.Decide(id, true, ""), <-rejected
+		if ran := s.answer(id).Err() == nil; (approveErr == nil) != ran || (rejectErr == nil) == ran {
+			t.Fatalf("ran: %v; approving: %v; rejecting: %v", ran, approveErr, rejectErr)
+		}
+	}
+}
+
+func TestWaitReturnsWhileActionsQueueBehindAHeldOne(t *testing.T) {
+	s := start(t, stream.Config{}, guarded(asker))
+	s.question(s.act("echo", `{"text":"x"}`))
+	for range 300 {
+		sent := make(chan int64)
+		go func() { sent <- s.act("echo", `{"text":"x"}`) }()
+		if err := s.Wait(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		<-sent
+	}
+}

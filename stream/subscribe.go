@@ -101,8 +101,12 @@ func (sub *Subscription) run() {
 	defer sub.Cancel()
 	for sub.ctx.Err() == nil {
 		batch, upto, idle, err := s.take(sub.ctx, sub.cursor)
-		if err != nil {
-			sub.failed(fmt.Errorf("it cannot read the log, and has stopped: %w", err))
+		for pause := 50 * time.Millisecond; err != nil && pause < time.Second && sub.ctx.Err() == nil; pause *= 2 {
+			time.Sleep(pause) // The fault may pass, as a shortage of descriptors does.
+			batch, upto, idle, err = s.take(sub.ctx, sub.cursor)
+		}
+		if err != nil && sub.ctx.Err() == nil { // Going on without it would leave others waiting for ever.
+			s.end(fmt.Errorf("subscriber %q cannot read the log of session %q: %w; resume the session once that is fixed", sub.cfg.ID, s.cfg.Session, err))
 			return
 		}
 		if sub.deliver(batch, upto); sub.ctx.Err() != nil {

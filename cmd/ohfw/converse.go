@@ -30,14 +30,7 @@ var errInterrupted = &exitError{exitInterrupted, context.Canceled}
 // time. With a task it ends when that does; otherwise, when the user leaves.
 func (r *run) converse(ctx context.Context) error {
 	once, working := r.task != "" || r.approve || r.reject, true
-	if r.task != "" {
-		if _, err := r.rest(ctx); err != nil {
-			return err
-		}
-		if _, err := r.session.Send(r.task); err != nil {
-			return err
-		}
-	} else if cause := r.session.Status().Cause; !once && r.outcome(r.session.Status()) != nil && cause != agent.CauseRejected {
+	if cause := r.session.Status().Cause; !once && r.outcome(r.session.Status()) != nil && cause != agent.CauseRejected {
 		fmt.Fprintf(r.console, "This session's agent is %s. Type /resume, or a message.\n", r.session.Status().State)
 	}
 	for fresh := !once; ; fresh = false {
@@ -47,6 +40,9 @@ func (r *run) converse(ctx context.Context) error {
 			return err
 		case status != nil && len(r.session.Held()) > 0:
 			err = r.seekApproval(ctx)
+		case status != nil && r.task != "": // What was left open is done.
+			_, err = r.session.Send(r.task)
+			r.task = ""
 		case status != nil:
 			working = false
 			outcome := r.outcome(*status)
@@ -164,6 +160,11 @@ func (r *run) ask(ctx context.Context, question string) string {
 	if c == nil {
 		c = openConsole()
 		defer c.close()
+	}
+	for len(c.keys) > 0 { // What was entered before the question is no answer to it.
+		if input := <-c.keys; input.interrupt || input.text == "/exit" || r.obey(input.text) != nil {
+			return ""
+		}
 	}
 	fmt.Fprint(c, question)
 	c.expect(false, hintApproval)

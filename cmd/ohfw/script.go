@@ -84,7 +84,7 @@ func (r *run) play(ctx context.Context) error {
 		unsupported := 0
 		for action, err := range r.script {
 			var answer core.Event
-			if err == nil {
+			if err = cmp.Or(ctx.Err(), err); err == nil { // ctx itself would cancel a held action.
 				answer, err = r.session.DoEvent(context.Background(), action)
 			}
 			if err == nil && action.Source == core.SourceUser && !action.NeedsAnswer() {
