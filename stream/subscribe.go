@@ -239,10 +239,16 @@ func (s *Stream) Subscribers() []Status {
 	return all
 }
 
-func (s *Stream) stopSubscribers(ctx context.Context) {
-	err := s.until(ctx, func() bool {
+// Settle waits until every subscriber has handled every event, those that they
+// append meanwhile included. A callback must not call it.
+func (s *Stream) Settle(ctx context.Context) error {
+	return s.until(ctx, func() bool {
 		return !slices.ContainsFunc(s.subscribers, func(sub *Subscription) bool { return sub.handled() < s.next })
 	})
+}
+
+func (s *Stream) stopSubscribers(ctx context.Context) {
+	err := s.Settle(ctx)
 	for _, status := range s.Subscribers() {
 		if err != nil && status.Lag > 0 {
 			s.cfg.Logger.Warn("a subscriber had not caught up at close", "session", s.cfg.Session, "subscriber", status.ID, "lag", status.Lag)

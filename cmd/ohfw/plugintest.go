@@ -245,32 +245,20 @@ func (t *pluginTrial) try(ctx context.Context, c pluginCase) (got caseOutcome, e
 // settle waits until the plugin's subscribers have seen every event, and what they
 // published is answered. It returns what went wrong with them meanwhile.
 func (t *pluginTrial) settle(ctx context.Context) (trouble []string, err error) {
-	deadline := time.Now().Add(t.timeout)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		seen := t.log.Len()
-		if err := t.dispatcher.Wait(ctx); err != nil {
-			return nil, err
-		}
-		behind := len(t.dispatcher.Held()) > 0
-		for _, s := range t.log.Subscribers() {
-			if !strings.HasPrefix(s.ID, "plugin:") {
-				continue
-			}
-			if behind = behind || s.Lag > 0; s.Failures > t.failures[s.Callback] {
-				t.failures[s.Callback] = s.Failures
-				trouble = append(trouble, fmt.Sprintf("the subscriber %q failed: %s", s.Callback, s.LastError))
-			}
-		}
-		if !behind && t.log.Len() == seen {
-			return trouble, nil
-		}
-		if time.Now().After(deadline) {
-			return append(trouble, fmt.Sprintf("its subscribers were not done after %v", t.timeout)), nil
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+	limited, cancel := context.WithTimeout(ctx, t.timeout)
+	defer cancel()
+	for seen := core.NoID; err == nil && seen != t.log.Len(); {
+		seen = t.log.Len()
+		err = cmp.Or(t.dispatcher.Wait(limited), t.log.Settle(limited))
+	}
+	for _, s := range t.log.Subscribers() {
+		if strings.HasPrefix(s.ID, "plugin:") && s.Failures > t.failures[s.Callback] {
+			t.failures[s.Callback] = s.Failures
+			trouble = append(trouble, fmt.Sprintf("the subscriber %q failed: %s", s.Callback, s.LastError))
 		}
 	}
+	if err != nil && ctx.Err() == nil && limited.Err() != nil {
+		return append(trouble, fmt.Sprintf("its subscribers were not done after %v", t.timeout)), nil
+	}
+	return trouble, err
 }
