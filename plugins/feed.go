@@ -90,6 +90,13 @@ func (f *feed) ReceiveBatch(ctx context.Context, events []core.Event) (int, erro
 		if done > 0 || ctx.Err() != nil {
 			return done, nil
 		}
+		if f.session.stream.Context().Err() != nil {
+			// With the log failed, the plugin's services fail too. Its events wait for the session to resume.
+			f.session.mu.Lock()
+			defer f.session.mu.Unlock()
+			f.subscription.Cancel()
+			return 0, nil
+		}
 		if !blame {
 			// Which event was at fault is unknown, so go one at a time. And if even
 			// an empty batch fails, it was none of them.
