@@ -23,6 +23,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -45,6 +46,9 @@ const (
 	patience      = 90 * time.Second // anything that takes longer hangs
 	orderVariable = "CAMPAIGN_ORDER"
 )
+
+// passedEvent excuses a subscriber that timed out or was killed three times at one event.
+var passedEvent = regexp.MustCompile(`passed event \d+ after \d+ attempts: plugin`)
 
 var runtimes = []string{"process", "wasm"}
 
@@ -227,7 +231,7 @@ func (r *round) live(life int, last bool) {
 		}
 	}
 	err = cmd.Wait()
-	r.passed += bytes.Count(log.Bytes(), []byte("passed event"))
+	r.passed += len(passedEvent.FindAll(log.Bytes(), -1))
 	switch status := cmd.ProcessState.Sys().(syscall.WaitStatus); {
 	case !last && status.Signal() == syscall.SIGKILL:
 		r.counts["fault: host killed"]++
