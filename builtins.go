@@ -81,7 +81,10 @@ func (h *Host) loadBuiltins() error {
 			return fmt.Errorf("there is no built-in plugin %q; they are %s", name, strings.Join(names, ", "))
 		}
 	}
-	guards := []sdk.Guard{h.sandbox.Guard()}
+	var guards []sdk.Guard
+	if !h.sandbox.Available() {
+		guards = append(guards, h.sandbox.Guard())
+	}
 	if h.settings.Security.ConfirmationMode {
 		guards = append(guards, sdk.Guard{Name: "confirmation_mode", Func: confirm})
 	}

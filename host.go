@@ -163,7 +163,8 @@ func (h *Host) inHome(names ...string) string {
 
 // protected returns what commands and plugins must never reach.
 func (h *Host) protected() []string {
-	paths := append([]string{h.settings.Home}, h.cfg.Protected...)
+	nats := h.settings.NATS // Whoever has its credentials can write any session.
+	paths := append([]string{h.settings.Home, nats.CredentialsFile, nats.NKeyFile, nats.TLSKey}, h.cfg.Protected...)
 	if files, ok := h.store.(stream.FileStore); ok {
 		paths = append(paths, files.Dir)
 	}

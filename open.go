@@ -3,13 +3,11 @@ package ohfw
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/ohfw/ohfw/agent"
 	"github.com/ohfw/ohfw/config"
@@ -44,7 +42,7 @@ func (h *Host) Session(ctx context.Context, cfg SessionConfig) (*Session, error)
 	}
 
 	if cfg.ID == "" {
-		cfg.ID = time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:8])
+		cfg.ID = stream.NewID()
 	}
 	if cfg.Workspace != "" {
 		if info, err := os.Stat(cfg.Workspace); err != nil || !info.IsDir() {
@@ -77,6 +75,9 @@ func (h *Host) Live(id string) *Session {
 func (s *Session) start(ctx context.Context, workspace string) (err error) {
 	h := s.host
 	if s.workspace, err = s.settleWorkspace(ctx, workspace); err != nil {
+		return err
+	}
+	if err := s.recallSafeguards(ctx); err != nil {
 		return err
 	}
 	if err := h.plugins.StartSession(s.stream, s.workspace); err != nil {

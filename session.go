@@ -21,6 +21,9 @@ type Session struct {
 	controller *agent.Controller // nil without the agent_controller subscriber
 	approvals  *stream.Subscription
 
+	guarding   sync.Mutex
+	safeguards string // those of the agent's task, one on each line
+
 	closing  sync.Once
 	closeErr error
 }
@@ -47,11 +50,17 @@ func (s *Session) Do(ctx context.Context, kind string, args any) (core.Event, er
 
 // DoEvent is like [Session.Do], for an action with its own source or timeout.
 func (s *Session) DoEvent(ctx context.Context, action core.Event) (core.Event, error) {
+	if err := s.admit(&action); err != nil {
+		return core.Event{}, err
+	}
 	return s.dispatcher.Do(ctx, action)
 }
 
 // Append durably adds an event and returns it as stored, without waiting for an answer.
 func (s *Session) Append(e core.Event) (core.Event, error) {
+	if err := s.admit(&e); err != nil {
+		return e, err
+	}
 	e, err := s.stream.Append(e)
 	if err != nil {
 		return e, err

@@ -224,6 +224,15 @@ func (r *Registry) Kinds() []Kind {
 	return kinds
 }
 
+// Guards names the guards, in the order in which they run.
+func (r *Registry) Guards() []string {
+	var names []string
+	for _, g := range r.current().guards {
+		names = append(names, g.Name)
+	}
+	return names
+}
+
 // Supports reports whether a kind has a handler that can run.
 func (r *Registry) Supports(kind string) bool {
 	e := r.current().kinds[kind]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/registry"
 	"github.com/ohfw/ohfw/stream"
@@ -50,6 +51,8 @@ func (s *Server) explain(r *request, err error) *failure {
 		f = failf(http.StatusConflict, "invalid_fork_point", "%v", err)
 	case errors.Is(err, registry.ErrNotHeld):
 		f = failf(http.StatusConflict, "not_held", "%v; the session's status lists the actions that do", err)
+	case errors.Is(err, ohfw.ErrUnguarded):
+		f = failf(http.StatusConflict, "unguarded", "%v", err)
 	case errors.Is(err, core.ErrTooLarge):
 		f = failf(http.StatusRequestEntityTooLarge, "too_large", "%v", err)
 	case errors.Is(err, natsstore.ErrUnavailable):

@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -167,7 +166,7 @@ type created struct {
 // newID returns the id that a client chose, or else a new one.
 func newID(chosen string) (string, error) {
 	if chosen == "" {
-		return time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:8]), nil
+		return stream.NewID(), nil
 	}
 	if err := stream.CheckName(chosen); err != nil {
 		return "", invalidf("%v", err)

@@ -2,10 +2,12 @@ package stream
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"iter"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
@@ -90,6 +92,11 @@ func CheckName(name string) error {
 		return fmt.Errorf("%.140q is not a valid name: use up to 128 letters, digits, '.', '_' and '-', starting with a letter or digit", name)
 	}
 	return nil
+}
+
+// NewID returns an id for a new session, which starts with the time in UTC.
+func NewID() string {
+	return time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:8])
 }
 
 func noSession(session string) error { return fmt.Errorf("session %q: %w", session, ErrNotFound) }

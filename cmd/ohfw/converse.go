@@ -134,8 +134,8 @@ func (r *run) seekApproval(ctx context.Context) error {
 	if len(held) == 0 {
 		return nil
 	}
-	waiting := exitf(exitApproval, "action %d awaits approval: %s %s\n%s\nDecide with: ohfw run --session %s --approve (or --reject)",
-		held[0].Action, held[0].Kind, string(held[0].Args), held[0].Reason, r.session.ID())
+	waiting := exitf(exitApproval, "action %d awaits approval: %s %s\n%s%s",
+		held[0].Action, held[0].Kind, string(held[0].Args), held[0].Reason, r.again(" --approve (or --reject)"))
 	if !r.interactive() {
 		return waiting
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/internal/textfile"
@@ -106,7 +107,7 @@ func exitCode(err error) int {
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		return exit.code
 	}
-	if is[*config.Error](err) || is[*textfile.Error](err) {
+	if errors.Is(err, ohfw.ErrUnguarded) || is[*config.Error](err) || is[*textfile.Error](err) {
 		return exitUsage
 	}
 	return exitFailed

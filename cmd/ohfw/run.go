@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/agent"
@@ -113,7 +114,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 	}
 	if ctx.Err() != nil || errors.Is(err, errInterrupted) {
 		_ = r.session.Interrupt() // Close reports a log that cannot be written.
-		err = exitf(exitInterrupted, "interrupted; go on with: ohfw run --session %s", r.session.ID())
+		err = exitf(exitInterrupted, "interrupted%s", r.again(""))
 	}
 	r.display.catchUp()
 	if r.console != nil {
@@ -156,10 +157,12 @@ func (r *run) check(ctx context.Context) error {
 		return usagef(`no agent would take the task; add "agent_controller" to [event_stream] subscribers`)
 	}
 	if settings.LLM.Model == "" {
-		return usagef("no model is chosen; pass --model PROVIDER/NAME, or set LLM_MODEL or [llm] model (--script needs none)")
+		return errNoModel
 	}
 	return nil
 }
+
+var errNoModel = usagef("no model is chosen; pass --model PROVIDER/NAME, or set LLM_MODEL or [llm] model (--script needs none)")
 
 func (r *run) printer(ctx context.Context) printer {
 	switch {
@@ -169,21 +172,49 @@ func (r *run) printer(ctx context.Context) printer {
 		return newTimeline(ctx, r.host.Store(), r.session.ID())
 	}
 	if !r.interactive() {
-		return newTranscript(os.Stdout, wantsColour(os.Stdout), nil)
+		return newTranscript(os.Stdout, nil, r.leftOpen(ctx))
 	}
 	r.console = openConsole()
 	if isTerminal(os.Stderr) {
 		r.stderr.console.Store(r.console)
 	}
-	return newTranscript(r.console, wantsColour(os.Stdout), r.console)
+	return newTranscript(r.console, r.console, r.leftOpen(ctx))
+}
+
+// leftOpen returns the actions of earlier runs that this one answers.
+func (r *run) leftOpen(ctx context.Context) (actions []core.Event) {
+	log := r.session.Stream()
+	ids := log.Unanswered()
+	for e := range log.Events(ctx, log.Resumed()) {
+		if e.Action == "" && e.Cause.Valid {
+			ids = append(ids, e.Cause.ID)
+		}
+	}
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		if e, err := eventAt(ctx, log.Store(), log.Session(), id); err == nil && id < log.Resumed() {
+			actions = append(actions, e)
+		}
+	}
+	return actions
 }
 
 // drive feeds the session until it is done, and returns how that went.
 func (r *run) drive(ctx context.Context) error {
+	hasTask := r.session.Status().State != core.StateLoading
+	if hasTask && r.script == nil && r.host.Settings().LLM.Model == "" {
+		return errNoModel
+	}
 	if r.approve || r.reject {
 		held := r.session.Held()
 		if len(held) == 0 {
 			return usagef("no action of session %s awaits approval", r.id)
+		}
+		if r.task != "" { // The agent reads it before it goes on.
+			if _, err := r.session.Send(r.task); err != nil {
+				return err
+			}
+			r.task = ""
 		}
 		if err := r.session.Decide(held[0].Action, r.approve, ""); err != nil {
 			return err
@@ -203,7 +234,7 @@ func (r *run) drive(ctx context.Context) error {
 		return r.play(ctx)
 	case r.task != "":
 		_, err = r.session.Send(r.task)
-	case !r.approve && !r.reject && len(r.session.Held()) == 0 && r.session.Status().State != core.StateLoading:
+	case !r.approve && !r.reject && len(r.session.Held()) == 0 && hasTask:
 		err = r.session.Resume()
 	}
 	if err != nil {
@@ -231,23 +262,45 @@ func (r *run) rest(ctx context.Context) (agent.Status, error) {
 
 // outcome returns the error for an agent at rest, if it did not do its task.
 func (r *run) outcome(status agent.Status) error {
-	again := "go on with: ohfw run --session " + r.session.ID()
+	again := r.again("")
 	switch status.Cause {
 	case "", agent.CauseFinished, agent.CauseReplied:
 		return nil
 	case agent.CauseRejected:
 		return errors.New("the agent declined the task")
 	case agent.CauseLimit:
-		return exitf(exitLimit, "%s\n%s", status.Reason, again)
+		return exitf(exitLimit, "%s%s", status.Reason, again)
 	case agent.CauseStuck:
-		return exitf(exitStuck, "%s\n%s \"ADVICE\"", status.Reason, again)
+		return exitf(exitStuck, "%s%s", status.Reason, r.again(` "ADVICE"`))
 	case agent.CausePaused, agent.CauseStopped, agent.CauseInterrupted:
-		return exitf(exitInterrupted, "the agent is %s; %s", status.State, again)
+		return exitf(exitInterrupted, "the agent is %s%s", status.State, again)
 	}
 	if status.ErrorID == llm.ErrConfig {
 		return usagef("%s", status.Reason)
 	}
-	return fmt.Errorf("%s\n%s", status.Reason, again)
+	return fmt.Errorf("%s%s", status.Reason, again)
+}
+
+// again returns a line with the command that resumes the session as it ran, if it is kept.
+func (r *run) again(more string) string {
+	if r.host.Settings().Core.FileStore == config.StoreMemory {
+		return ""
+	}
+	command := "\nGo on with: ohfw run"
+	add := func(flag, value string) {
+		if quoted, err := syntax.Quote(value, syntax.LangBash); value != "" && err == nil {
+			command += " " + flag + " " + quoted
+		}
+	}
+	add("--config", r.configFile)
+	add("--model", r.model)
+	for _, dir := range r.plugins {
+		add("--plugin", dir)
+	}
+	if r.noSandbox {
+		command += " --no-sandbox"
+	}
+	return command + " --session " + r.session.ID() + more
 }
 
 // sayWhere tells the user where the log is, unless it is gone with the process.

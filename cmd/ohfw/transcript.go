@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -38,8 +39,14 @@ type transcript struct {
 	refused []core.Event
 }
 
-func newTranscript(out io.Writer, colour bool, c *console) *transcript {
-	return &transcript{out: bufio.NewWriter(out), colour: colour, console: c, waiting: map[string][]core.Event{}}
+// newTranscript returns a transcript that starts with the actions that are open already.
+func newTranscript(out io.Writer, c *console, open []core.Event) *transcript {
+	t := &transcript{out: bufio.NewWriter(out), colour: wantsColour(os.Stdout), console: c, waiting: map[string][]core.Event{}}
+	for _, action := range open {
+		t.action(action)
+	}
+	_ = t.flush() // The next one fails too.
+	return t
 }
 
 func (t *transcript) print(e core.Event) {

@@ -1,0 +1,60 @@
+package ohfw
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/stream"
+)
+
+// ErrUnguarded is wrapped by the error for letting an agent go on with its task
+// in a host that lacks a guard under which the task began. A new message from the
+// user starts a task under the host's own guards.
+var ErrUnguarded = errors.New("the agent's task began under safeguards that are missing now")
+
+const safeguardsKey = "safeguards"
+
+// safeguards names what holds an agent back in this host, beyond the defaults.
+func (h *Host) safeguards() []string {
+	names := slices.DeleteFunc(h.registry.Guards(), func(name string) bool { return name == h.sandbox.Guard().Name })
+	if h.settings.Sandbox.Enabled && !h.settings.Sandbox.Network {
+		names = append(names, "[sandbox] network = false")
+	}
+	return names
+}
+
+// recallSafeguards reads those of the session's current task.
+func (s *Session) recallSafeguards(ctx context.Context) error {
+	stored, err := s.host.store.Bucket(s.ID(), "session").Get(ctx, safeguardsKey)
+	if s.safeguards = string(stored); errors.Is(err, stream.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// admit notes the safeguards when the user gives a task, and demands them when
+// the user lets that task go on.
+func (s *Session) admit(e *core.Event) error {
+	if e.Source != core.SourceUser || e.Action != core.KindMessage && e.Action != core.KindChangeAgentState {
+		return nil
+	}
+	s.guarding.Lock()
+	defer s.guarding.Unlock()
+	now := s.host.safeguards()
+	if text := strings.Join(now, "\n"); e.Action == core.KindMessage && s.controller != nil && text != s.safeguards {
+		if err := s.host.store.Bucket(s.ID(), "session").Put(s.stream.Context(), safeguardsKey, []byte(text)); err != nil {
+			return err
+		}
+		s.safeguards = text
+	}
+	missing := slices.DeleteFunc(strings.Split(s.safeguards, "\n"), func(name string) bool { return name == "" || slices.Contains(now, name) })
+	state := core.State(e.Args.String("agent_state"))
+	if len(missing) > 0 && (state == core.StateRunning || state == core.StateUserConfirmed || state == core.StateUserRejected) {
+		return fmt.Errorf("%w: %s. Use the same settings and plugins as before, or send a new message to go on without them", ErrUnguarded, strings.Join(missing, ", "))
+	}
+	return nil
+}
