@@ -154,7 +154,9 @@ func (s *Session) release(ctx context.Context) error {
 	ending, cancel := h.shutdown(ctx)
 	defer cancel()
 	h.plugins.EndSession(ending, s.ID())
-	h.sandbox.EndSession(s.ID())
+	if warning := h.sandbox.EndSession(s.ID()); warning != "" {
+		h.cfg.Logger.Warn(h.secrets.Hide(warning), "session", s.ID())
+	}
 	return errors.Join(err, s.saveTrajectory(context.WithoutCancel(ctx)))
 }
 

@@ -79,6 +79,9 @@ func (p *Process) start(o Options) (err error) {
 		if o.Workspace, err = s.Check(o.Workspace); err != nil {
 			return err
 		}
+		if o.Session != "" {
+			s.WatchGit(o.Session, o.Workspace) // before the process can change anything
+		}
 		if o.Apart != "" && cmd.Dir == "" {
 			place, err := s.place(o.Workspace, o.Apart)
 			if err != nil {

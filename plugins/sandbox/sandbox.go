@@ -145,8 +145,9 @@ func (s *Sandbox) session(id string) *session {
 }
 
 // EndSession kills the processes of a session and removes its temporary folder.
-// The session may start others later.
-func (s *Sandbox) EndSession(id string) {
+// It returns the warning about changes to git that no [GitWatch.Report] has told,
+// or "". The session may start other processes later.
+func (s *Sandbox) EndSession(id string) (warning string) {
 	s.mu.Lock()
 	state := s.sessions[id]
 	delete(s.sessions, id)
@@ -157,9 +158,14 @@ func (s *Sandbox) EndSession(id string) {
 			p.Kill()
 		}
 	}
-	if state != nil {
-		_ = removeAll(state.temp) // Close tries again, and reports
+	if state == nil {
+		return ""
 	}
+	_ = removeAll(state.temp) // Close tries again, and reports
+	if state.git == nil {
+		return ""
+	}
+	return state.git.Report()
 }
 
 // Close kills every process and removes everything temporary.

@@ -104,3 +104,16 @@ func TestGit(t *testing.T) {
 	refused(t, s, sub, "cat ../private.log", "touch ../new2")
 	refused(t, s, Options{Workspace: base + "/fake"}, "cat ../repo/.git/config")
 }
+
+func TestEndSessionTellsUnreportedChangesToGit(t *testing.T) {
+	s := newBox(t, Config{})
+	o := Options{Session: "s", Workspace: put(t, t.TempDir(), map[string]string{".git/hooks/old": ""})}
+	works(t, s, o, "touch .git/hooks/told")
+	if report := s.WatchGit("s", o.Workspace).Report(); !strings.Contains(report, "hooks/told") {
+		t.Errorf("the report is %q", report)
+	}
+	works(t, s, o, "touch .git/hooks/late")
+	if got := s.EndSession("s"); got != GitWarning(".git/hooks/late") || s.EndSession("s") != "" {
+		t.Errorf("the warning is %q", got)
+	}
+}

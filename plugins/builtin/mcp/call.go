@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,27 @@ import (
 )
 
 const defaultTimeout = 5 * time.Minute
+
+// watched makes a call, and adds any warning about git to its result or error.
+func (s *session) watched(ctx context.Context, call *sdk.Call, args core.MCPArgs) (sdk.Result, error) {
+	workspace, err := s.box.Check(s.workspace)
+	if err != nil {
+		return s.call(ctx, call, args)
+	}
+	git := s.box.WatchGit(s.id, workspace)
+	result, err := s.call(ctx, call, args)
+	if ctx.Err() != nil {
+		return result, err // nobody may read this answer, so a later one warns
+	}
+	switch warning := git.Report(); {
+	case warning == "":
+	case err != nil:
+		err = core.Errorf(core.IDOf(err), "%v\n%s", err, warning)
+	default:
+		result.Content = strings.TrimPrefix(result.Content+"\n"+warning, "\n")
+	}
+	return result, err
+}
 
 func (s *session) call(ctx context.Context, call *sdk.Call, args core.MCPArgs) (sdk.Result, error) {
 	if call.Timeout > 0 {

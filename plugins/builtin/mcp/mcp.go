@@ -70,7 +70,7 @@ func Plugin(box *sandbox.Sandbox, cfg Config) sdk.Plugin {
 	p := &plugin{Config: cfg, box: box, sessions: map[string]*session{}}
 
 	handler := sdk.Handle(core.KindCallToolMCP, "Call a tool of an MCP server.", func(ctx context.Context, call *sdk.Call, args core.MCPArgs) (sdk.Result, error) {
-		return p.session(call).call(ctx, call, args)
+		return p.session(call).watched(ctx, call, args)
 	})
 	handler.Observation, handler.OwnTimeout = core.KindMCP, true
 	handler.ListTools = func(ctx context.Context, call *sdk.Call) ([]core.Tool, error) {
