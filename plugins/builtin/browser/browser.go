@@ -22,7 +22,7 @@ import (
 type Config struct {
 	// Path is Chromium or Chrome, or its name on PATH. By default the usual names are tried.
 	Path string
-	// Timeout is for actions that name none. The default is 30 seconds.
+	// Timeout is for actions that name none. The default is two minutes.
 	Timeout time.Duration
 	// NoNetwork leaves only workspace files, even where the sandbox confines nothing.
 	NoNetwork bool
@@ -50,13 +50,14 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 		"chromium", "google-chrome", "google-chrome-stable", "chromium-browser", "chrome", "microsoft-edge",
 		"/Applications/Chromium.app/Contents/MacOS/Chromium", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 	}, "browser", "Chromium or Chrome (on Debian: apt install chromium)")
-	p := &plugin{box: box, timeout: cmp.Or(config.Timeout, 30*time.Second)}
+	p := &plugin{box: box, timeout: cmp.Or(config.Timeout, 2*time.Minute)}
 	p.browsers.Start = func(ctx context.Context, call *sdk.Call) (*chromium, error) {
 		return start(ctx, box, config, call.Session, p.workspace(call))
 	}
 	browse := sdk.Handle(core.KindBrowse, browseDescription, p.browse)
 	browse.Tools = []core.Tool{resident.Tool[core.BrowseArgs]("browse", browse.Description, "url", "return_axtree", "screenshot", "timeout")}
 	interact := sdk.Handle(core.KindBrowseInteractive, interactiveDescription(), p.interact)
+	interact.Schema = interact.Schema.With("required", []string{})
 	interact.Tools = []core.Tool{resident.Tool[core.BrowseInteractiveArgs]("browser", interact.Description, "browser_actions", "screenshot", "timeout")}
 	handlers := []sdk.Handler{browse, interact}
 	for i := range handlers {
@@ -85,8 +86,20 @@ func (p *plugin) browse(ctx context.Context, call *sdk.Call, args core.BrowseArg
 	return p.run(ctx, call, []step{visit}, wish{text: true, tree: args.ReturnAXTree, screenshot: args.Screenshot})
 }
 
-func (p *plugin) interact(ctx context.Context, call *sdk.Call, args core.BrowseInteractiveArgs) (sdk.Result, error) {
-	steps, err := compile(args.BrowserActions, p.workspace(call))
+// interactArgs also take the calls under the name that OpenHands' tool gives them.
+type interactArgs struct {
+	core.BrowseInteractiveArgs
+	Code string `json:"code,omitempty" jsonschema:"another name for browser_actions"`
+}
+
+func (p *plugin) interact(ctx context.Context, call *sdk.Call, args interactArgs) (sdk.Result, error) {
+	switch {
+	case args.Code == "" && call.Args.Get("browser_actions") == "":
+		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, `"browser_actions" is required`)
+	case args.Code != "" && args.BrowserActions != "" && args.Code != args.BrowserActions:
+		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, `"code" is another name for "browser_actions"; give only one of them`)
+	}
+	steps, err := compile(cmp.Or(args.BrowserActions, args.Code), p.workspace(call))
 	if err != nil {
 		return sdk.Result{}, err
 	}
@@ -105,6 +118,7 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, steps []step, want wis
 		}
 		timeout := cmp.Or(call.Timeout, p.timeout)
 		deadline := time.Now().Add(timeout)
+		late := fmt.Sprintf(` at the timeout of %v; for more time, raise "timeout"`, timeout)
 		bounds := p.box.Output(call.Session)
 		extras := core.BrowseExtras{TriggerByAction: call.Kind}
 		last, err := b.perform(ctx, steps, deadline)
@@ -119,7 +133,7 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, steps []step, want wis
 			if err := b.revive(ctx, time.Second); err != nil {
 				return sdk.Result{}, err
 			}
-			err = fmt.Errorf(`it was not done at the timeout of %v; for more time, set "timeout"`, timeout)
+			err = errors.New("it was not done" + late)
 		}
 		if err != nil {
 			extras.Error, extras.LastBrowserActionError = true, fmt.Sprintf("%s: %.1500v", extras.LastBrowserAction, err)
@@ -127,9 +141,12 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, steps []step, want wis
 				extras.LastBrowserActionError += fmt.Sprintf(" (later calls that did not run: %d)", skipped)
 			}
 		}
-		v, err := b.lookBy(ctx, want, deadline)
+		v, abandoned, err := b.lookBy(ctx, want, deadline)
 		if err != nil {
 			return sdk.Result{}, err
+		}
+		if abandoned && !extras.Error {
+			extras.Error, extras.LastBrowserActionError = true, "the page had not been read"+late
 		}
 		return b.report(v, want, bounds, extras), nil
 	})
@@ -155,18 +172,20 @@ func (b *chromium) perform(ctx context.Context, steps []step, deadline time.Time
 	return len(steps) - 1, nil
 }
 
-// lookBy is look for a page that may have stopped responding.
-func (b *chromium) lookBy(ctx context.Context, want wish, deadline time.Time) (view, error) {
+// lookBy is look for a page that may have stopped responding. It then closes
+// the tab, and shows another.
+func (b *chromium) lookBy(ctx context.Context, want wish, deadline time.Time) (_ view, abandoned bool, _ error) {
 	for range maxTabs {
 		limited, cancel := context.WithDeadline(ctx, later(deadline, time.Now().Add(lookWait)))
 		v, err := b.look(limited, want)
 		if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-			return v, err
+			return v, abandoned, err
 		}
+		abandoned = true
 		if err := b.abandon(ctx); err != nil {
-			return v, err
+			return v, true, err
 		}
 	}
 	b.Stop()
-	return view{}, errBrowserGone
+	return view{}, true, errBrowserGone
 }
