@@ -29,7 +29,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TextIO
 
 MAX_IMAGE_BYTES = 6 << 20
 MAX_FIGURE_PIXELS = 2000
@@ -229,6 +229,22 @@ def attempt(step: Callable[[], bool | None]) -> bool:
             os._exit(0)
 
 
+def restore_streams(streams: dict[str, TextIO]) -> None:
+    """Flushes the standard streams, and undoes a cell's closing or replacing them."""
+    for descriptor, name in enumerate(streams, 1):
+        with contextlib.suppress(Exception):
+            getattr(sys, name).flush()
+        setattr(sys, name, streams[name])  # a wrapper that this drops closes what it wraps
+        os.dup2(OUTPUT, descriptor)
+        try:
+            streams[name].flush()
+        except ValueError:  # closed or detached
+            file = io.FileIO(descriptor, "w", closefd=False)
+            streams[name] = io.TextIOWrapper(file, "utf-8", "backslashreplace", write_through=True)
+            setattr(sys, name, streams[name])
+            setattr(sys, f"__{name}__", streams[name])
+
+
 def serve() -> None:
     signal.signal(signal.SIGINT, on_interrupt)
     sys.argv[:] = [""]
@@ -240,6 +256,7 @@ def serve() -> None:
     if "" not in sys.path:
         installed = (i for i, entry in enumerate(sys.path) if entry.endswith(("site-packages", "dist-packages")))
         sys.path.insert(next(installed, len(sys.path)), "")
+    streams: dict[str, TextIO] = {"stdout": sys.stdout, "stderr": sys.stderr}
     send("ready")
     for line in REQUESTS:
 
@@ -251,9 +268,7 @@ def serve() -> None:
         ok = attempt(cell)
         signal.signal(signal.SIGINT, on_interrupt)
         ok = attempt(show_figures) and ok
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
+        restore_streams(streams)
         os.write(OUTPUT, MARK)
         send("finished", ok=ok)
 

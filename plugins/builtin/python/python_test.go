@@ -349,3 +349,15 @@ func TestDocumentedExample(t *testing.T) {
 		t.Errorf("the example gives %q", last.Content)
 	}
 }
+
+func TestEachCellGetsTheStreamsBack(t *testing.T) {
+	both(t, func(t *testing.T, n notebook) {
+		for _, code := range []string{
+			"sys.stdout.close(); sys.stderr.close()", "sys.stdout = None", "os.close(1)",
+			"sys.stdout = io.TextIOWrapper(sys.stdout.buffer)", "kept = sys.stdout.detach()",
+		} {
+			n.run("import io, os, sys; " + code)
+			n.run("print(6 * 7); print(7 * 8, file=sys.stderr); 1 / 0", "42\n56\n", "ZeroDivisionError")
+		}
+	})
+}
