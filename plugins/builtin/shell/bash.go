@@ -26,8 +26,16 @@ set +o history +H; unset HISTFILE MAILCHECK; export -n PS1
 export TERM NO_COLOR=${NO_COLOR-1} PAGER=${PAGER-cat} GIT_EDITOR=${GIT_EDITOR-true} GIT_TERMINAL_PROMPT=${GIT_TERMINAL_PROMPT-0} \
  PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1} NPM_CONFIG_PROGRESS=${NPM_CONFIG_PROGRESS-false} QUOTING_STYLE=${QUOTING_STYLE-literal}
 alias ls='ls -1'
-__ohfw() { builtin set +e; builtin printf '%s %s %s\0' "$1" "$2" "${PWD-}" >&62; builtin return "$2"; }
-readonly -f __ohfw
+__ohfw_enter() {
+ __ohfw_back=$PWD __ohfw_old=${OLDPWD-}
+ builtin cd "$1" 2>/dev/null && { builtin true <.; } 2>/dev/null && builtin return
+ if [[ -d $1 ]]; then builtin echo "The command was not run: its cwd $1 cannot be read. The user can add paths under [sandbox]."
+ else builtin echo "The command was not run: its cwd $1 is not a folder."; fi
+ builtin return 1
+}
+__ohfw_leave() { [[ -z ${__ohfw_back-} ]] || { builtin cd "$__ohfw_back"; OLDPWD=$__ohfw_old; builtin unset __ohfw_back __ohfw_old; }; }
+__ohfw() { builtin set +e; __ohfw_leave; builtin printf '%s %s %s\0' "$1" "$2" "${PWD-}" >&62; builtin return "$2"; }
+readonly -f __ohfw __ohfw_enter __ohfw_leave
 trap '{ __ohfw exit 0; } 2>/dev/null' EXIT
 `
 

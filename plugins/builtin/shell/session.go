@@ -13,11 +13,12 @@ import (
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
-// session is a session's shell, through any number of bash processes.
+// session is one agent's shell, through any number of bash processes.
 type session struct {
 	*plugin
 	id     string
-	static bool // it serves one action
+	agent  string // empty for the main agent and the user
+	static bool   // it serves one action
 	ended  context.Context
 	cancel context.CancelFunc
 
@@ -27,10 +28,11 @@ type session struct {
 	dir       string // where the last command ended
 	saved     string // dir, as the host's store has it
 	remark    string // to say before the next output
+	command   string // the start of the newest one
 }
 
-func (p *plugin) newSession(id string) *session {
-	s := &session{plugin: p, id: id, turn: make(chan struct{}, 1)}
+func (p *plugin) newSession(call *sdk.Call) *session {
+	s := &session{plugin: p, id: call.Session, agent: call.Agent, turn: make(chan struct{}, 1)}
 	s.ended, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -40,6 +42,19 @@ func (s *session) end() {
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
 	s.drop()
+}
+
+// retire ends the current bash, unless an action is using it.
+func (s *session) retire() {
+	select {
+	case s.turn <- struct{}{}:
+		if s.bash != nil {
+			s.drop()
+			s.remark = "[The shell was replaced, to make room for those of other sub-agents. " + lostState + ".]"
+		}
+		<-s.turn
+	default:
+	}
 }
 
 // drop ends the current bash, if there is one.
@@ -117,7 +132,7 @@ func (s *session) begin(ctx context.Context, args core.RunArgs) error {
 	case bool(args.IsInput) && !blank:
 		return core.Errorf(core.ErrInvalidArguments, "no command is running, so there is nothing to send input to; to run this as a command, leave out is_input")
 	case busy && !s.bash.finished():
-		return core.Errorf(core.ErrInvalidArguments, "this command was not run, because the previous one is still running. %s", choices)
+		return core.Errorf(core.ErrInvalidArguments, "this command was not run, because the previous one is still running: %q. %s", s.command, choices)
 	case busy:
 		s.remark = lines(s.remark, fmt.Sprintf("[The previous command ended with exit code %d. Any output that it left comes first.]", s.bash.last.code))
 		s.bash.busy, s.dir = false, cmp.Or(s.bash.last.dir, s.dir)
@@ -138,14 +153,19 @@ func (s *session) begin(ctx context.Context, args core.RunArgs) error {
 			return err
 		}
 	}
-	source := args.Command
-	if dir := args.Cwd; dir != "" {
-		if !filepath.IsAbs(dir) {
-			dir = filepath.Join(s.workspace, dir)
-		}
-		source = `\builtin cd '` + strings.ReplaceAll(dir, `'`, `'\''`) + "' || return\n" + source
+	s.command = fmt.Sprintf("%.200s", s.box.Output(s.id).Secrets.Hide(args.Command))
+	return s.bash.submit(s.enter(args.Cwd) + args.Command)
+}
+
+// enter returns the line that moves one command to dir, if there is one.
+func (s *session) enter(dir string) string {
+	if dir == "" {
+		return ""
 	}
-	return s.bash.submit(source)
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(s.workspace, dir)
+	}
+	return `\__ohfw_enter '` + strings.ReplaceAll(dir, `'`, `'\''`) + "' || return\n"
 }
 
 // progressEvery bounds how often output is passed on while a command runs.
@@ -213,7 +233,8 @@ func (s *session) abort() {
 	}
 }
 
-// dirKey is where the host's store keeps the folder for a resumed session.
+// dirKey is where the host's store keeps the main shell's folder, for a resumed
+// session and for sub-agents.
 const dirKey = "folder"
 
 func (s *session) restore(call *sdk.Call) {
@@ -225,12 +246,14 @@ func (s *session) restore(call *sdk.Call) {
 		if dir, ok := strings.CutPrefix(string(value), s.workspace+"\x00"); ok {
 			s.dir, s.saved = dir, dir
 		}
-		s.remark = "[The session was resumed, which ended its earlier shell. " + lostState + ".]"
+		if s.agent == "" {
+			s.remark = "[The session was resumed, which ended its earlier shell. " + lostState + ".]"
+		}
 	}
 }
 
 func (s *session) save(call *sdk.Call) {
-	if s.saved != s.dir && !s.static {
+	if s.saved != s.dir && !s.static && s.agent == "" {
 		s.saved = s.dir
 		_ = call.KV().Put(dirKey, []byte(s.workspace+"\x00"+s.dir)) // without it, a resume starts in the workspace
 	}

@@ -1,5 +1,5 @@
 // Package shell is the built-in plugin that runs commands in one persistent,
-// sandboxed bash for each session.
+// sandboxed bash for each agent of a session.
 package shell
 
 import (
@@ -7,6 +7,7 @@ import (
 	"context"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,7 +36,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 	config.Timeout = cmp.Or(config.Timeout, 2*time.Minute)
 	config.Silence = cmp.Or(config.Silence, 10*time.Second)
 	config.Path = cmp.Or(config.Path, "bash")
-	p := &plugin{box: box, config: config, sessions: map[string]*session{}}
+	p := &plugin{box: box, config: config, sessions: map[string][]*session{}}
 
 	handler := sdk.Handle(core.KindRun, "Run a command in the session's persistent bash.", p.run)
 	handler.Schema, handler.OwnTimeout = runSchema, true
@@ -81,7 +82,7 @@ type plugin struct {
 	config Config
 
 	mu       sync.Mutex
-	sessions map[string]*session
+	sessions map[string][]*session // by id, with the most recently used last
 }
 
 func (p *plugin) run(ctx context.Context, call *sdk.Call, args core.RunArgs) (sdk.Result, error) {
@@ -97,11 +98,11 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, args core.RunArgs) (sd
 	}
 	var s *session
 	if args.IsStatic {
-		s = p.newSession(call.Session)
+		s = p.newSession(call)
 		s.static = true
 		defer s.end()
 	} else {
-		s = p.session(call.Session)
+		s = p.session(call)
 	}
 	git := p.box.WatchGit(call.Session, workspace)
 	content, metadata, err := s.run(ctx, call, workspace, args)
@@ -116,22 +117,38 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, args core.RunArgs) (sd
 	return sdk.Result{Content: content, Extras: core.ObjectOf(extras)}, nil
 }
 
-func (p *plugin) session(id string) *session {
+// maxSubShells bounds the idle shells that a session keeps for its sub-agents.
+const maxSubShells = 4
+
+// session returns the shell of the agent that calls, and retires those that are too many.
+func (p *plugin) session(call *sdk.Call) (s *session) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.sessions[id] == nil {
-		p.sessions[id] = p.newSession(id)
+	all := p.sessions[call.Session]
+	if i := slices.IndexFunc(all, func(s *session) bool { return s.agent == call.Agent }); i >= 0 {
+		s = all[i]
+		all = slices.Delete(all, i, i+1)
+	} else {
+		s = p.newSession(call)
 	}
-	return p.sessions[id]
+	all = append(all, s)
+	p.sessions[call.Session] = all
+	subs := slices.DeleteFunc(slices.Clone(all), func(s *session) bool { return s.agent == "" })
+	p.mu.Unlock()
+	for _, old := range subs[:max(len(subs)-maxSubShells, 0)] {
+		old.retire()
+	}
+	return s
 }
 
 func (p *plugin) end(matches func(id string) bool) {
 	var ending sync.WaitGroup
 	p.mu.Lock()
-	for id, s := range p.sessions {
+	for id, all := range p.sessions {
 		if matches(id) {
 			delete(p.sessions, id)
-			ending.Go(s.end)
+			for _, s := range all {
+				ending.Go(s.end)
+			}
 		}
 	}
 	p.mu.Unlock()
