@@ -41,7 +41,15 @@ type library struct {
 	parsed   map[string]parsed // by file
 }
 
-type problem struct{ file, cause string }
+type problem struct {
+	file, cause string
+	loaded      bool // only part of the file is ignored
+}
+
+// remark is the error for a part of a file that is ignored.
+type remark string
+
+func (r remark) Error() string { return string(r) }
 
 // parsed is the outcome for one version of a file.
 type parsed struct {
@@ -231,7 +239,7 @@ func (l *loader) add(file string, parse func(text string) (*skill, error)) {
 		return
 	}
 	if s.remark != "" {
-		l.report(file, errors.New(s.remark))
+		l.report(file, remark(s.remark))
 	}
 	switch other := l.byName[key]; {
 	case other != nil && other.base == s.base && other.body != s.body:
@@ -269,7 +277,8 @@ func (l *loader) read(file string, parse func(text string) (*skill, error)) (*sk
 }
 
 func (l *loader) report(file string, err error) {
-	p := problem{filepath.Join(l.base, file), cause(err)}
+	_, loaded := errors.AsType[remark](err)
+	p := problem{filepath.Join(l.base, file), cause(err), loaded}
 	if len(l.problems) < maxProblems && !slices.Contains(l.problems, p) {
 		l.problems = append(l.problems, p)
 	}

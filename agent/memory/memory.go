@@ -7,6 +7,7 @@ package memory
 import (
 	"cmp"
 	"context"
+	"iter"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -27,6 +28,9 @@ type Config struct {
 	Disabled []string
 	// Secrets names the variables that hold secrets in the agent's commands.
 	Secrets []string
+	// Events reads an open session's log from an id on, to learn which instructions
+	// it has had. Without it, a session gets them once more after each restart.
+	Events func(ctx context.Context, session string, from int64) iter.Seq2[core.Event, error]
 	// Logger hears once of each file that cannot be used. Nil means slog's default.
 	Logger *slog.Logger
 }
@@ -54,7 +58,7 @@ const recallSchema = `{"type":"object","required":["recall_type"],"additionalPro
 // read. Files are read on first use, and again when they have changed.
 func Plugin(cfg Config) registry.Plugin {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	m := &memory{Config: cfg}
+	m := &memory{Config: cfg, briefings: map[string]*briefing{}}
 	schema, _ := sdk.Schema[core.SkillArgs]() // a struct of strings and numbers has one
 	tools := []core.Tool{{Description: invokeDescription, Schema: schema}}
 	return registry.Plugin{Name: "memory", Builtin: true, Handlers: []registry.Handler{{
@@ -79,8 +83,9 @@ const maxShelves = 32
 
 type memory struct {
 	Config
-	mu      sync.Mutex
-	shelves []*shelf // the most recently used is last
+	mu        sync.Mutex
+	shelves   []*shelf             // the most recently used is last
+	briefings map[string]*briefing // by session
 }
 
 // shelf holds a workspace's library as it was last read.
@@ -119,7 +124,11 @@ func (m *memory) library(ctx context.Context, workspace string, fresh bool) (*li
 	}
 	for _, p := range lib.problems {
 		if !slices.Contains(old.problems, p) {
-			m.Logger.Warn("a skill or instruction file is not fully used", "file", p.file, "problem", p.cause)
+			outcome := "was left out"
+			if p.loaded {
+				outcome = "is not fully used"
+			}
+			m.Logger.Warn("a skill or instruction file "+outcome, "file", p.file, "problem", p.cause)
 		}
 	}
 	s.library = lib

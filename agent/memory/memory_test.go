@@ -192,7 +192,7 @@ func TestBadFilesAreNamedOnceAndTheOthersLoad(t *testing.T) {
 	s := newSession(t, memory.Config{})
 	bad := map[string][2]string{
 		"open.md":      {"---\nname: x\nLost.", "closing ---"},
-		"colon.md":     {"\n---\ndescription: Use when: lost\n---\nLost.", "line 3"},
+		"colon.md":     {"\n---\ndescription: \"Use\" when: lost\n---\nLost.", "with quotes"},
 		"shape.md":     {"---\ntriggers: {a: b}\n---\nLost.", "must be a list"},
 		"twice.md":     {"---\nname: a\nName: b\n---\nLost.", "given twice"},
 		"binary.md":    {"Lost.\x00", "not text"},

@@ -128,6 +128,19 @@ func split(text string) (head, body string, err error) {
 	return "", "", errors.New("its front matter lacks the closing ---")
 }
 
+// quoteColons quotes the plain values that hold ": ", as people write them and YAML forbids.
+func quoteColons(head string) string {
+	lines := strings.Split(head, "\n")
+	for i, line := range lines {
+		key, value, _ := strings.Cut(line, ": ")
+		value = strings.TrimSpace(value)
+		if strings.Contains(value+" ", ": ") && !strings.ContainsAny(key, " \t#") && !strings.ContainsAny(value[:1], `"'[{|>&*!#`) {
+			lines[i] = key + ": '" + strings.ReplaceAll(value, "'", "''") + "'"
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
 // frontMatter returns the fields by their keys in lower case.
 func frontMatter(head string) (map[string]yaml.Node, error) {
 	if head == "" {
@@ -135,7 +148,7 @@ func frontMatter(head string) (map[string]yaml.Node, error) {
 	}
 	head = strings.ReplaceAll(head, "\u00a0", " ") // as pasted from a web page
 	var written map[string]yaml.Node
-	if err := yaml.Unmarshal([]byte(head), &written); err != nil {
+	if err := yaml.Unmarshal([]byte(head), &written); err != nil && yaml.Unmarshal([]byte(quoteColons(head)), &written) != nil {
 		return nil, fmt.Errorf(`its front matter must be YAML lines of "key: value", with quotes around a value that holds ": " (%s)`, oneLine(err.Error()))
 	}
 	fields := make(map[string]yaml.Node, len(written))

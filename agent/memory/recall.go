@@ -29,9 +29,20 @@ func (m *memory) recall(ctx context.Context, call *core.Call) (core.Result, erro
 	}
 	extras := core.RecallExtras{Type: call.Args.String("recall_type")}
 	var parts []string
-	if extras.Type == core.RecallWorkspace {
+	instructions, first := lib.instructions(), extras.Type == core.RecallWorkspace
+	if call.Agent == "" {
+		notice, err := m.revise(ctx, call, instructions, first)
+		if err != nil {
+			return core.Result{}, err
+		}
+		if notice != "" {
+			extras.RepoInstructions = instructions
+			parts = append(parts, notice, instructions)
+		}
+	}
+	if first {
 		facts := m.facts(call.Workspace, &extras)
-		extras.RepoInstructions = lib.instructions()
+		extras.RepoInstructions = instructions
 		parts = append(parts, facts, extras.RepoInstructions)
 		if listed := catalogue(lib.skills, func(s *skill) bool { return s.advertised }); listed != "" {
 			parts = append(parts, "<skills>\nWhen one of these skills fits the task, read it with invoke_skill before you start.\n"+listed+"\n</skills>")
