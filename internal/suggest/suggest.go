@@ -9,6 +9,7 @@ const maxWord = 128
 // Closest returns the known name nearest to word, ignoring case, or "" when
 // none is near. Near means at most one edit for every three characters, where
 // swapping two neighbours is one edit. Of equally near names, the first wins.
+// A name that word abbreviates, as "cmd" does "command", is nearer than a misspelling.
 func Closest(word string, known []string) string {
 	if word == "" || len(word) > maxWord {
 		return ""
@@ -20,11 +21,30 @@ func Closest(word string, known []string) string {
 			continue
 		}
 		n := []rune(strings.ToLower(name))
-		if d := distance(w, n); d < least && d <= max(len(w), len(n))/3 {
+		d := distance(w, n)
+		if abbreviates(w, n) {
+			d -= maxWord
+		}
+		if d < least && d <= max(len(w), len(n))/3 {
 			best, least = name, d
 		}
 	}
 	return best
+}
+
+// abbreviates reports whether word is name with inner letters left out. Only a
+// short word counts: in a longer one, a slip is the likelier cause.
+func abbreviates(word, name []rune) bool {
+	if len(word) < 3 || len(word) > 4 || len(name) < len(word) || len(name) > 3*len(word) ||
+		word[0] != name[0] || word[len(word)-1] != name[len(name)-1] {
+		return false
+	}
+	for _, r := range name {
+		if len(word) > 0 && word[0] == r {
+			word = word[1:]
+		}
+	}
+	return len(word) == 0
 }
 
 // distance counts the insertions, deletions, substitutions and swaps from a to b.

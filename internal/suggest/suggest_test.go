@@ -6,10 +6,14 @@ import (
 )
 
 func TestClosest(t *testing.T) {
-	known := []string{"run", "read", "think", "run_ipython", "browse", "browse_interactive"}
+	known := []string{"run", "read", "think", "run_ipython", "browse", "browse_interactive", "cwd", "command", "commanded", "cord"}
 	for word, want := range map[string]string{
 		"run":                         "run",
 		"RUN":                         "run",
+		"cmd":                         "command",
+		"cwd":                         "cwd",
+		"cmw":                         "",
+		"bie":                         "",
 		"rnu":                         "run",
 		"thnk":                        "think",
 		"run-python":                  "run_ipython",
