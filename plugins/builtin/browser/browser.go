@@ -57,7 +57,8 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 	browse := sdk.Handle(core.KindBrowse, browseDescription, p.browse)
 	browse.Tools = []core.Tool{resident.Tool[core.BrowseArgs]("browse", browse.Description, "url", "return_axtree", "screenshot", "timeout")}
 	interact := sdk.Handle(core.KindBrowseInteractive, interactiveDescription(), p.interact)
-	interact.Schema = interact.Schema.With("required", []string{})
+	schema, _ := sdk.Schema[interactArgs]()               // a struct of strings and numbers has one
+	interact.Schema = schema.With("required", []string{}) // interact asks for either name
 	interact.Tools = []core.Tool{resident.Tool[core.BrowseInteractiveArgs]("browser", interact.Description, "browser_actions", "screenshot", "timeout")}
 	handlers := []sdk.Handler{browse, interact}
 	for i := range handlers {
