@@ -48,7 +48,7 @@ func (h *Host) builtins() []builtin {
 		}},
 		{"tasks", s.Agent.EnablePlanMode, func() error { return add(tasks.Plugin()) }},
 		{"memory", s.Agent.EnablePromptExtensions && s.EventStream.Has(config.SubscriberMemory), func() error {
-			cfg := memory.Config{Disabled: s.Agent.DisabledMicroagents, Secrets: s.Sandbox.Secrets, Logger: h.cfg.Logger}
+			cfg := memory.Config{Events: h.store.Read, Disabled: s.Agent.DisabledMicroagents, Secrets: s.Sandbox.Secrets, Logger: h.cfg.Logger}
 			if s.Home != "" {
 				user, _ := os.UserHomeDir() // Without one, there are no skills in it.
 				cfg.Dirs = memory.UserDirs(s.Home, user)

@@ -116,6 +116,8 @@ func (box *toolbox) resolve(call llm.ToolCall, cut bool, r *registry.Registry) (
 		return tool.Kind, core.ObjectOf(core.RejectArgs{Outputs: core.Object("").With("reason", given.String("reason"))}), nil
 	case tool.Kind == core.KindCondensationRequest:
 		return tool.Kind, "{}", nil
+	case tool.Kind == core.KindBrowseInteractive && given.String("code") != "" && given.Get("browser_actions") == "":
+		return tool.Kind, given.Without("code").With("browser_actions", given.String("code")), nil // as OpenHands' tool has it
 	case tool.Kind == core.KindEdit && given.String("command") == core.EditView && r.Supports(core.KindRead):
 		var read object
 		for name, value := range given.All() {

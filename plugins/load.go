@@ -172,7 +172,7 @@ func (v *version) recallRoles(ctx context.Context) (roles wire.Description, err 
 	if cache == "" || v.Digest == "" {
 		return v.describe(ctx)
 	}
-	path := filepath.Join(cache, "descriptions", v.Digest+".json")
+	path := filepath.Join(cache, "descriptions", v.Digest+"."+string(v.Manifest.Runtime)+".json")
 	if text, err := os.ReadFile(path); err == nil && json.Unmarshal(text, &roles) == nil && roles.API == wire.API {
 		return roles, nil
 	}

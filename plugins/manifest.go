@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
@@ -103,6 +104,8 @@ func readFolder(dir string) (folder, error) {
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, f.fault(nil, "there is no such file; a plugin is a folder that holds one, and `ohfw plugin new NAME` makes such a folder")
+	} else if errors.Is(err, syscall.ENOTDIR) {
+		return f, f.fault(nil, "%s is not a folder; to use an archive, run `ohfw plugin install` on it", dir)
 	} else if err != nil {
 		return f, f.fault(nil, "%v", err)
 	}

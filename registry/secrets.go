@@ -70,7 +70,7 @@ func (d *Dispatcher) mayHoldSecret(path string, secrets *secret.Set) bool {
 	if err != nil {
 		return false
 	}
-	defer file.Close() //nolint:errcheck // nothing is written
+	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, core.MaxEventSize))
 	return err != nil || len(data) == core.MaxEventSize || secrets.In(string(data))
 }

@@ -216,7 +216,7 @@ func (s FileStore) Follow(ctx context.Context, session string, from int64) iter.
 		if err != nil {
 			return err
 		}
-		defer watcher.Close() //nolint:errcheck // nothing is written
+		defer watcher.Close()
 		if err := errors.Join(watcher.Add(s.Path(session)), r.seek(from)); err != nil {
 			return err
 		}

@@ -99,7 +99,7 @@ func readKey(path string) (key string, size int64, err error) {
 	if err != nil {
 		return "", 0, err
 	}
-	defer file.Close() //nolint:errcheck // nothing is written
+	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
 		return "", 0, err

@@ -66,7 +66,13 @@ var (
 		{regexp.MustCompile(`(?m)^(\[\d+\] )\d+$`), "${1}<pid>"},
 		{regexp.MustCompile(`\b(\d+m)?\d+\.\d+ ?(s|ms|µs|secs?|seconds)\b`), "<duration>"},
 		{regexp.MustCompile(`(?m)^([-dl][-rwxsStT]{9}.*? )[A-Z][a-z]{2} [ \d]\d \d\d:\d\d `), "${1}<time> "},
+		// In a long listing, the folder above the workspace differs, and with it the columns' widths.
+		{regexp.MustCompile(`(?m)^d[-rwxsStT]{9}.* \.\./?$`), "<parent folder>"},
+		{regexp.MustCompile(`(?m)^([-dl][-rwxsStT]{9}\S?) +(\d+) +(\S+) +(\S+) +(\S+) +`), "$1 $2 $3 $4 $5 "},
+		{regexp.MustCompile(`(?m)^total \S+(\nd[-rwxsStT]{9})`), "total <blocks>$1"},
 	}
+	// stackMask hides the stack of a crash, with its addresses.
+	stackMask = mask{regexp.MustCompile(`(?s)\ngoroutine \d+ .*`), "\n<stack>"}
 	clockTime = regexp.MustCompile(`\b(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:?\d\d)?|` +
 		`\b[A-Z][a-z]{2} ([A-Z][a-z]{2} [ \d]\d) \d\d:\d\d:\d\d [\w+-]+ (\d{4})`)
 )
@@ -152,6 +158,8 @@ func (c *comparison) steady(text string, e *core.Event) string {
 	masks := hostMasks
 	if e.Observation == core.KindRun || e.Observation == core.KindRunIPython {
 		masks = slices.Concat(hostMasks, programMasks)
+	} else if e.Observation == core.KindError {
+		masks = append([]mask{stackMask}, hostMasks...)
 	}
 	for _, m := range masks {
 		text = m.pattern.ReplaceAllString(text, m.with)

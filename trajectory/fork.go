@@ -98,7 +98,7 @@ func checkForkPoint(ctx context.Context, store stream.Store, session string, at 
 			nearest = append(nearest, strconv.FormatInt(id, 10))
 		}
 	}
-	remedy := "resume the session so that it is answered"
+	remedy := "resume the session, and approve or reject the action if it is held"
 	if len(nearest) > 0 {
 		remedy = "the nearest valid point is " + strings.Join(nearest, " or ")
 	}

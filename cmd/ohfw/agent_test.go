@@ -104,6 +104,13 @@ func TestPluginsAreToolsAndNeedApprovalToo(t *testing.T) {
 	}
 }
 
+func TestTheBrowserToolTakesOpenHandsArgument(t *testing.T) {
+	t.Parallel()
+	a := newAgentRun(t, llmtest.Call("browser", `{"code":"noop(1)"}`))
+	a.env = append(a.env, "OHFW_SECURITY_CONFIRMATION_MODE=true", "OHFW_BROWSER_PATH="+testenv.Need(t, "false"))
+	a.want(exitApproval, `browse_interactive {"browser_actions":"noop(1)"}`, "browse")
+}
+
 func TestATaskDoesNotGoOnWithoutItsSafeguards(t *testing.T) {
 	t.Parallel()
 	a := newAgentRun(t, llmtest.Call("execute_bash", `{"command":"touch ran"}`), llmtest.Say("Done."))

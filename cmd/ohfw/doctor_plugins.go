@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,7 +36,7 @@ func (d *doctor) checkPlugins(ctx context.Context, bed *testbed) {
 
 	for _, dir := range d.plugins {
 		d.check(ctx, "plugin "+dir, func(ctx context.Context) diagnosis {
-			return checkPlugin(ctx, manager, dir, "correct the plugin, its settings or its plugin.toml, and build it again")
+			return d.checkPlugin(ctx, manager, dir, "correct the plugin, its settings or its plugin.toml, and build it again")
 		})
 	}
 	folders := manager.Plugins()
@@ -51,6 +52,12 @@ func (d *doctor) checkPlugins(ctx context.Context, bed *testbed) {
 	if len(installed)+len(d.plugins) == 0 && d.loaded {
 		d.report("plugins", healthyf("none is installed"))
 	}
+	known := slices.Concat(folders, installed, builtins.Plugins().Plugins())
+	for _, name := range slices.Sorted(maps.Keys(settings.Plugins)) {
+		if !slices.ContainsFunc(known, func(info plugins.Info) bool { return info.Name == name }) {
+			d.report("plugin "+name, remark("it has settings, but is not installed", "correct the name in [plugins."+name+"], or pass --plugin if you load it that way"))
+		}
+	}
 	for _, info := range installed {
 		d.check(ctx, "plugin "+info.Name, func(ctx context.Context) diagnosis {
 			remedy := "install a working version, or run ohfw plugin remove " + info.Name
@@ -60,12 +67,12 @@ func (d *doctor) checkPlugins(ctx context.Context, bed *testbed) {
 			case info.Problem != "": // It is not what was granted, so it must not run.
 				return explained(errors.New(info.Problem), remedy)
 			}
-			return checkPlugin(ctx, manager, info.Dir, remedy)
+			return d.checkPlugin(ctx, manager, info.Dir, remedy)
 		})
 	}
 }
 
-func checkPlugin(ctx context.Context, manager *plugins.Manager, dir, remedy string) diagnosis {
+func (d *doctor) checkPlugin(ctx context.Context, manager *plugins.Manager, dir, remedy string) diagnosis {
 	manifest, err := plugins.ReadManifest(dir)
 	if err == nil {
 		err = manager.LoadDir(ctx, dir)
@@ -79,6 +86,11 @@ func checkPlugin(ctx context.Context, manager *plugins.Manager, dir, remedy stri
 	all := manager.Plugins()
 	info := all[slices.IndexFunc(all, func(info plugins.Info) bool { return info.Name == manifest.Name })]
 	found := healthyf("loads and starts (%s, sha256 %.12s)", info.Runtime, info.Digest)
+	for _, name := range manifest.Permissions.Secrets {
+		if _, set := d.config.Secrets[name]; !set {
+			return remark(found.Detail+", but its secret "+name+" is not set", "add "+name+" to [secrets]")
+		}
+	}
 	if info.Unconfined {
 		return remark(found.Detail+", but no sandbox confines it", "keep it only if you trust it with all of your rights")
 	}

@@ -87,10 +87,10 @@ func guess(model, baseURL string) string {
 }
 
 // Check tests the endpoint, the credential and the model's name with one request for at
-// most 16 tokens. It does not retry, and waits out at most 30 seconds of silence.
+// most 16 tokens. It does not retry, and unless cfg sets a timeout, it waits out 30 seconds of silence.
 func Check(ctx context.Context, cfg llm.Config) error {
 	cfg.NumRetries, cfg.MaxOutputTokens = new(0), 16
-	cfg.Timeout = min(cmp.Or(cfg.Timeout, 30), 30)
+	cfg.Timeout = cmp.Or(cfg.Timeout, 30)
 	model, err := Open(cfg)
 	if err != nil {
 		return err

@@ -193,7 +193,7 @@ func (r *runner) explainLaunch(err error) error {
 // explainExit says why the process, which has ended, gave no reply.
 func (r *runner) explainExit() error {
 	printed := r.tail.quote()
-	return crashed("its process ended (%v); %s%s", r.exit, r.remedy(printed, "the next call starts it again"), printed)
+	return crashed("its process ended (%v); %s%s", r.exit, r.remedy(printed, "it starts again for a later call"), printed)
 }
 
 func (r *runner) remedy(printed, otherwise string) string {

@@ -57,8 +57,6 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 	browse := sdk.Handle(core.KindBrowse, browseDescription, p.browse)
 	browse.Tools = []core.Tool{resident.Tool[core.BrowseArgs]("browse", browse.Description, "url", "return_axtree", "screenshot", "timeout")}
 	interact := sdk.Handle(core.KindBrowseInteractive, interactiveDescription(), p.interact)
-	schema, _ := sdk.Schema[interactArgs]()               // a struct of strings and numbers has one
-	interact.Schema = schema.With("required", []string{}) // interact asks for either name
 	interact.Tools = []core.Tool{resident.Tool[core.BrowseInteractiveArgs]("browser", interact.Description, "browser_actions", "screenshot", "timeout")}
 	handlers := []sdk.Handler{browse, interact}
 	for i := range handlers {
@@ -87,20 +85,8 @@ func (p *plugin) browse(ctx context.Context, call *sdk.Call, args core.BrowseArg
 	return p.run(ctx, call, []step{visit}, wish{text: true, tree: args.ReturnAXTree, screenshot: args.Screenshot})
 }
 
-// interactArgs also take the calls under the name that OpenHands' tool gives them.
-type interactArgs struct {
-	core.BrowseInteractiveArgs
-	Code string `json:"code,omitempty" jsonschema:"another name for browser_actions"`
-}
-
-func (p *plugin) interact(ctx context.Context, call *sdk.Call, args interactArgs) (sdk.Result, error) {
-	switch {
-	case args.Code == "" && call.Args.Get("browser_actions") == "":
-		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, `"browser_actions" is required`)
-	case args.Code != "" && args.BrowserActions != "" && args.Code != args.BrowserActions:
-		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, `"code" is another name for "browser_actions"; give only one of them`)
-	}
-	steps, err := compile(cmp.Or(args.BrowserActions, args.Code), p.workspace(call))
+func (p *plugin) interact(ctx context.Context, call *sdk.Call, args core.BrowseInteractiveArgs) (sdk.Result, error) {
+	steps, err := compile(args.BrowserActions, p.workspace(call))
 	if err != nil {
 		return sdk.Result{}, err
 	}

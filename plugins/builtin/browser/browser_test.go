@@ -179,14 +179,6 @@ func TestPagesThatNeverEnd(t *testing.T) {
 			v.t.Errorf("no error in %+v", v.extras)
 		}
 	})
-	v.step(t, "calls under the name code", func() {
-		v.send(core.KindBrowseInteractive, core.Object("").With("code", fmt.Sprintf("goto(%q)", fine)), 0).shows("Fine")
-		for _, args := range []string{`{}`, `{"code":"noop()","browser_actions":"go_back()"}`} {
-			if _, err := v.Handle(core.KindBrowseInteractive, args); core.IDOf(err) != core.ErrInvalidArguments {
-				v.t.Errorf("%s: %v", args, err)
-			}
-		}
-	})
 	v.step(t, "script that spins again", func() {
 		v.open(v.page("/respin", `<button onclick="setInterval(() => { for (;;); })">Spin</button>`))
 		v.try(time.Second, "click(<<Spin>>); noop(5000)").shows("timeout of 1s").open(fine).shows("Fine")
