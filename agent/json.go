@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -68,6 +69,6 @@ func unquote(value string) string {
 
 // whole returns the whole number that a JSON value is, or 0.
 func whole(value string) int64 {
-	n, _ := strconv.Atoi(value)
+	n, _ := strconv.Atoi(cmp.Or(value, "0"))
 	return int64(n)
 }

@@ -43,6 +43,7 @@ func (f *Filter) match(e *core.Event) bool {
 const (
 	batchEvents = 1024
 	batchBytes  = 1 << 20
+	smallBatch  = 16
 )
 
 // cursor is one reader's place in the log. While it keeps up, appends fill its
@@ -76,7 +77,7 @@ func (s *Stream) detach(c *cursor) {
 	s.cursors = slices.DeleteFunc(s.cursors, func(other *cursor) bool { return other == c })
 }
 
-func (c *cursor) offer(e *core.Event) {
+func (s *Stream) offer(c *cursor, e *core.Event) {
 	if c.behind || !c.filter.match(e) {
 		return
 	}
@@ -86,7 +87,7 @@ func (c *cursor) offer(e *core.Event) {
 		}
 		return
 	}
-	c.queue, c.bytes = append(c.queue, *e), c.bytes+e.Size()
+	c.queue, c.bytes = s.add(c.queue, e), c.bytes+e.Size()
 	if len(c.queue) == 1 {
 		c.poke()
 	}
@@ -99,6 +100,26 @@ func (c *cursor) poke() {
 	}
 }
 
+// spare returns an empty batch unless it is large. That goes to the pool, from
+// which the collector takes it, so that an idle session holds little.
+func (s *Stream) spare(batch []core.Event) []core.Event {
+	if cap(batch) <= smallBatch {
+		return batch
+	}
+	s.batches.Put(new(batch))
+	return nil
+}
+
+// add appends e to a batch, moving to a pooled one when a small one is full.
+func (s *Stream) add(batch []core.Event, e *core.Event) []core.Event {
+	if len(batch) == cap(batch) && len(batch) >= smallBatch/2 && len(batch) <= smallBatch {
+		if pooled, ok := s.batches.Get().(*[]core.Event); ok {
+			batch = append(*pooled, batch...)
+		}
+	}
+	return append(batch, *e)
+}
+
 // take returns the next events, which stay valid until the next take, and the
 // id up to which they cover the log. With nothing to read it reports idle.
 func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto int64, idle bool, err error) {
@@ -109,34 +130,40 @@ func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto 
 			upto = c.next
 		}
 		c.queue, c.spare, c.bytes = c.spare[:0], c.queue, 0
-		if idle = len(c.spare) == 0; idle && cap(c.queue)+cap(c.spare) > 64 {
-			c.queue, c.spare = nil, nil // An idle session holds little.
+		if idle = len(c.spare) == 0; idle {
+			c.queue, c.spare = s.spare(c.queue), s.spare(c.spare)
 		}
 		s.mu.Unlock()
 		return c.spare, upto, idle, nil
 	}
 	next := c.next
 	s.mu.Unlock()
+	batch, upto, err = s.fetch(ctx, c, next, upto)
+	return batch, upto, false, err
+}
 
-	batch, from, size := c.spare[:0], next, 0
-	for e, err := range s.Events(ctx, next) {
+// fetch reads a batch for a cursor that is behind, from the store's events
+// between from and upto, and returns the id that follows those that it read.
+func (s *Stream) fetch(ctx context.Context, c *cursor, from, upto int64) ([]core.Event, int64, error) {
+	batch, next, size := c.spare[:0], from, 0
+	for e, err := range s.Events(ctx, from) {
 		if err != nil {
-			return nil, 0, false, err
+			return nil, 0, err
 		}
 		if next++; c.filter.match(&e) {
-			batch = append(batch, e)
+			batch = s.add(batch, &e)
 		}
 		if size += e.Size(); next == upto || len(batch) == batchEvents || size >= batchBytes {
 			break
 		}
 	}
 	if next == from {
-		return nil, 0, false, fmt.Errorf("event %d is missing from the store", next)
+		return nil, 0, fmt.Errorf("event %d is missing from the store", next)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.next, c.spare, c.behind = next, batch, next < s.next
-	return batch, next, false, nil
+	return batch, next, nil
 }
 
 // Follow yields the events that match f, old and new, in id order. It ends
@@ -191,7 +218,7 @@ func (s *Stream) Progress(like core.Event) io.WriteCloser {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for _, c := range s.cursors {
-			c.offer(&e)
+			s.offer(c, &e)
 		}
 	}))
 	return p

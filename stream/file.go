@@ -164,7 +164,7 @@ func (l *fileLog) Append(line []byte) error {
 	return nil
 }
 
-func (l *fileLog) Sync() error { return l.file.Sync() }
+func (l *fileLog) Sync() error { return syncData(l.file) }
 
 func (l *fileLog) Close() error {
 	var err error

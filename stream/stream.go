@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,7 +44,7 @@ type Stream struct {
 
 	writing sync.Mutex // held through an append; taken before mu
 	line    []byte
-	open    map[int64]struct{} // actions without an answer
+	open    []int64 // actions without an answer, in order
 	claimed bool
 	masked  atomic.Bool
 
@@ -58,6 +57,8 @@ type Stream struct {
 	subscribers []*Subscription
 	moved       signal // a subscriber has handled events or stopped
 
+	batches sync.Pool // of *[]core.Event, which idle cursors have given up
+
 	closing  sync.Once
 	closeErr error
 }
@@ -65,7 +66,7 @@ type Stream struct {
 // Open creates or resumes a session.
 func Open(ctx context.Context, cfg Config) (*Stream, error) {
 	cfg.Logger = logger(cfg.Logger)
-	s := &Stream{cfg: cfg, open: map[int64]struct{}{}}
+	s := &Stream{cfg: cfg}
 	var err error
 	s.log, err = cfg.Store.Open(ctx, cfg.Session, func(e core.Event) {
 		s.track(&e)
@@ -90,9 +91,16 @@ func Open(ctx context.Context, cfg Config) (*Stream, error) {
 
 func (s *Stream) track(e *core.Event) {
 	if e.Action == "" && e.Cause.Valid {
-		delete(s.open, e.Cause.ID)
+		switch i, open := slices.BinarySearch(s.open, e.Cause.ID); {
+		case !open:
+		case 2*i < len(s.open)-1: // Moving the shorter side keeps a long backlog cheap.
+			copy(s.open[1:], s.open[:i])
+			s.open = s.open[1:]
+		default:
+			s.open = slices.Delete(s.open, i, i+1)
+		}
 	} else if e.NeedsAnswer() {
-		s.open[e.ID] = struct{}{}
+		s.open = append(s.open, e.ID)
 	}
 	if e.Masked {
 		s.masked.Store(true)
@@ -122,7 +130,7 @@ func (s *Stream) Len() int64 {
 func (s *Stream) Unanswered() []int64 {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return slices.Sorted(maps.Keys(s.open))
+	return slices.Clone(s.open)
 }
 
 // Context ends when the stream closes or its store fails, with that as its cause.
@@ -173,7 +181,7 @@ func (s *Stream) append(e core.Event, claimant bool) (core.Event, error) {
 	defer s.mu.Unlock()
 	s.next++
 	for _, c := range s.cursors {
-		c.offer(&e)
+		s.offer(c, &e)
 	}
 	return e, nil
 }
@@ -223,8 +231,10 @@ func (s *Stream) admit(e *core.Event, claimant bool) error {
 	if s.claimed && !claimant && (answer || e.Observation == core.KindGuardVerdict) {
 		return fmt.Errorf("%w: only the dispatcher answers and judges actions", ErrAnswer)
 	}
-	if _, open := s.open[e.Cause.ID]; answer && !open {
-		return fmt.Errorf("%w: event %d is not an action that awaits one", ErrAnswer, e.Cause.ID)
+	if answer {
+		if _, open := slices.BinarySearch(s.open, e.Cause.ID); !open {
+			return fmt.Errorf("%w: event %d is not an action that awaits one", ErrAnswer, e.Cause.ID)
+		}
 	}
 	for _, ref := range [...]core.Ref{e.Cause, e.About} {
 		if ref.Valid && ref.ID >= s.next {

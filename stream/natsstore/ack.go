@@ -1,12 +1,13 @@
 package natsstore
 
 import (
-	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/ohfw/ohfw/core"
 )
 
 // ackWait is how long an append waits before it takes the way that retries.
@@ -35,10 +36,10 @@ func (w *writer) try(m *nats.Msg) uint64 {
 	for {
 		select {
 		case text := <-w.acks:
-			var ack jetstream.PubAck
+			seq, _ := strconv.ParseUint(core.Object(text).Get("seq"), 10, 64)
 			// A refusal has no number, and a late word of an earlier record has an old one.
-			if json.Unmarshal(text, &ack) != nil || ack.Sequence == 0 || ack.Sequence > w.seq {
-				return ack.Sequence
+			if seq == 0 || seq > w.seq {
+				return seq
 			}
 		case <-w.timer.C:
 			return 0
