@@ -156,9 +156,10 @@ func (c *comparison) steady(text string, e *core.Event) string {
 		text = pattern.ReplaceAllLiteralString(text, "<ignored>")
 	}
 	masks := hostMasks
-	if e.Observation == core.KindRun || e.Observation == core.KindRunIPython {
+	switch e.Observation {
+	case core.KindRun, core.KindRunIPython:
 		masks = slices.Concat(hostMasks, programMasks)
-	} else if e.Observation == core.KindError {
+	case core.KindError:
 		masks = append([]mask{stackMask}, hostMasks...)
 	}
 	for _, m := range masks {
