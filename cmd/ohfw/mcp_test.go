@@ -106,12 +106,9 @@ func TestMCPDocs(t *testing.T) {
 		}
 	}
 
-	// npx finds the package in the workspace, and so needs no network.
-	if err := os.Symlink(filepath.Join(packages, "node_modules"), filepath.Join(workspace, "node_modules")); err != nil {
-		t.Fatal(err)
-	}
+	// npx finds the package in its cwd, and so needs no network.
 	mcpWrite(t, home, "config.toml", "[sandbox]\nread = ["+strconv.Quote(packages)+"]\nruntime_startup_env_vars = { npm_config_offline = 'true' }\n")
-	run(blocks[0][1], blocks[1][1], "[FILE] script.jsonl")
+	run(strings.Replace(blocks[0][1], `"command"`, `"cwd": `+strconv.Quote(packages)+`, "command"`, 1), blocks[1][1], "[FILE] script.jsonl")
 
 	paths := strings.NewReplacer("/path/to/plugin", mcpPlugin(t, "greet"), "/path/to/project", t.TempDir(), `"command": "ohfw"`, `"sandbox": false, "env": {"OHFW_HOME": `+strconv.Quote(home)+`}, "command": `+strconv.Quote(binary(t)))
 	run(paths.Replace(blocks[2][1]), `{"action":"call_tool_mcp","args":{"name":"greet","arguments":{"name":"world"}}}`, `"content":"greet world"`)

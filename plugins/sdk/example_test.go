@@ -37,5 +37,5 @@ func Example() {
 	}
 	// Output:
 	// Hello, world
-	// The guard "greeter/manners" denied this action: no shouting
+	// The guard "manners" denied this action: no shouting
 }
