@@ -95,6 +95,7 @@ func BenchmarkActions(b *testing.B) {
 
 // BenchmarkGrowth runs the commands that read a log, on logs of three sizes.
 func BenchmarkGrowth(b *testing.B) {
+	binary(b)
 	home := newHome(b)
 	for _, size := range []int64{1000, 100_000, 1_000_000} {
 		id := fmt.Sprint(size)
