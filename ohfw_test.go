@@ -18,6 +18,7 @@ import (
 	"github.com/ohfw/ohfw/agent"
 	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
 	"github.com/ohfw/ohfw/plugins/sdk"
 	"github.com/ohfw/ohfw/stream"
@@ -160,6 +161,23 @@ func TestACancelledRunResumes(t *testing.T) {
 	summaries, _ := ohfw.Sessions(t.Context(), host.Store())
 	if err != nil || status.Result != "went on" || summaries[0].Task != "go" || summaries[0].State != status.State {
 		t.Fatal(status, summaries, err)
+	}
+}
+
+func TestAPausedSubAgentBlocksNothing(t *testing.T) {
+	entered := make(chan struct{})
+	session := start(t, open(t, ohfw.Config{Model: llmtest.New(
+		llmtest.Call("delegate", `{"task":"dig"}`),
+		llmtest.Turn{Func: func(*llm.Request) llmtest.Turn { close(entered); return llmtest.Turn{Silent: true} }},
+	)}), "s")
+	_, _ = session.Send("go")
+	<-entered
+	_ = session.Pause()
+	if status, err := session.Wait(t.Context()); err != nil || status.Cause != agent.CausePaused || len(session.Stream().Unanswered()) != 1 {
+		t.Fatal(status, err)
+	}
+	if _, err := session.Do(t.Context(), core.KindThink, nil); err != nil || len(session.Stream().Unanswered()) != 0 {
+		t.Fatal(err, session.Stream().Unanswered())
 	}
 }
 

@@ -26,9 +26,10 @@ type Dispatcher struct {
 	ctx       context.Context // ends with the stream, or at Close
 	stop      context.CancelCauseFunc
 
-	mu    sync.Mutex
-	jobs  map[int64]*job // open actions
-	lanes map[string]*lane
+	mu     sync.Mutex
+	jobs   map[int64]*job // open actions
+	lanes  map[string]*lane
+	paused map[string]bool // sub-agents, whose resumable actions go on only when the user says so
 
 	deciding sync.Mutex // held from the check that an action is held until the decision is appended
 
@@ -42,7 +43,7 @@ type Dispatcher struct {
 func (r *Registry) Attach(ctx context.Context, s *stream.Stream, workspace string) (*Dispatcher, error) {
 	d := &Dispatcher{
 		registry: r, stream: s, workspace: workspace,
-		jobs: map[int64]*job{}, lanes: map[string]*lane{}, waiters: map[int64]chan core.Event{},
+		jobs: map[int64]*job{}, lanes: map[string]*lane{}, paused: map[string]bool{}, waiters: map[int64]chan core.Event{},
 	}
 	var err error
 	if d.append, err = s.Claim(); err != nil {
@@ -53,7 +54,7 @@ func (r *Registry) Attach(ctx context.Context, s *stream.Stream, workspace strin
 	if err = d.recover(ctx, end); err == nil {
 		d.intake, err = s.Subscribe(stream.Subscriber{
 			ID:     SubscriberID,
-			Filter: stream.Filter{From: end, Kinds: []string{core.KindGuardVerdict}, Actions: true},
+			Filter: stream.Filter{From: end, Kinds: []string{core.KindGuardVerdict, core.KindAgentStateChanged}, Actions: true},
 			To:     core.SubscriberFunc(d.receive),
 		})
 	}
@@ -71,11 +72,38 @@ func (d *Dispatcher) receive(_ context.Context, e core.Event) error {
 	} else {
 		d.note(e)
 	}
+	obstacle := d.obstacle()
 	d.mu.Unlock()
+	if obstacle != nil {
+		d.abort(obstacle, cancelled("it was paused, and the user ran another action"))
+	}
 	if stops(e) {
 		d.abortAll(func(j *job) bool { return true }, "the user stopped the session")
 	}
 	return nil
+}
+
+// obstacle returns a paused action behind which one of the user's would wait for
+// ever, if there is one. The caller holds d.mu.
+func (d *Dispatcher) obstacle() *job {
+	if len(d.paused) == 0 {
+		return nil
+	}
+	jobs := d.sorted()
+	if slices.ContainsFunc(jobs, (*job).held) {
+		return nil
+	}
+	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return j.action.Agent != "" })
+	direct := func(j *job) bool { return !j.action.Cause.Valid && j.action.Plugin == "" }
+	if len(jobs) > 1 && d.resumable(jobs[0]) && slices.ContainsFunc(jobs[1:], direct) {
+		return jobs[0]
+	}
+	return nil
+}
+
+func (d *Dispatcher) resumable(j *job) bool {
+	e := d.registry.current().kinds[j.action.Action]
+	return e != nil && e.Resumable
 }
 
 func stops(e core.Event) bool { return userState(e) == core.StateStopped }
@@ -88,8 +116,13 @@ func userState(e core.Event) core.State {
 	return core.State(e.Args.String("agent_state"))
 }
 
-// note applies an event that is about an open action. The caller holds d.mu.
+// note applies an event that bears on open actions. The caller holds d.mu.
 func (d *Dispatcher) note(e core.Event) {
+	if e.Observation == core.KindAgentStateChanged && e.Agent != "" {
+		if delete(d.paused, e.Agent); core.State(e.Extras.String("agent_state")) == core.StatePaused {
+			d.paused[e.Agent] = true
+		}
+	}
 	j := d.jobs[e.About.ID]
 	if j == nil || !e.About.Valid {
 		return
@@ -119,7 +152,7 @@ func (d *Dispatcher) recover(ctx context.Context, end int64) error {
 			stopped = e.ID
 		}
 	}
-	parked := d.parked()
+	parked := d.parked(false)
 	var queued []*job
 	for _, j := range d.sorted() {
 		switch {
@@ -152,14 +185,14 @@ func (d *Dispatcher) sorted() []*job {
 
 // parked returns the open actions that wait for the user and so cannot have
 // taken effect: held ones, resumable ones while another is held, and those
-// queued behind either. The caller holds d.mu.
-func (d *Dispatcher) parked() map[*job]bool {
-	jobs, kinds := d.sorted(), d.registry.current().kinds
+// queued behind either. With paused, all resumable ones count. The caller holds d.mu.
+func (d *Dispatcher) parked(paused bool) map[*job]bool {
+	jobs := d.sorted()
 	parked, blocked, seen := map[*job]bool{}, map[string]bool{}, map[string]bool{}
-	anyHeld := slices.ContainsFunc(jobs, (*job).held)
+	waiting := paused || slices.ContainsFunc(jobs, (*job).held)
 	for _, j := range jobs {
-		lane, e := j.action.Agent, kinds[j.action.Action]
-		if j.held() || anyHeld && !seen[lane] && e != nil && e.Resumable {
+		lane := j.action.Agent
+		if j.held() || waiting && !seen[lane] && d.resumable(j) {
 			blocked[lane] = true
 		}
 		parked[j], seen[lane] = blocked[lane], true
@@ -254,7 +287,7 @@ func (d *Dispatcher) Wait(ctx context.Context) error {
 		}
 		open := d.stream.Unanswered()
 		d.mu.Lock()
-		parked := d.parked()
+		parked := d.parked(len(d.paused) > 0)
 		busy := slices.IndexFunc(open, func(id int64) bool { return !parked[d.jobs[id]] })
 		d.mu.Unlock()
 		if busy < 0 {
@@ -267,7 +300,7 @@ func (d *Dispatcher) Wait(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if e.Answers(open[busy]) || e.Observation == core.KindGuardVerdict {
+			if e.Answers(open[busy]) || e.Observation == core.KindGuardVerdict || e.Observation == core.KindAgentStateChanged {
 				break
 			}
 		}
@@ -303,7 +336,7 @@ func (d *Dispatcher) Close() {
 	_ = d.intake.CatchUp(d.ctx)
 	d.intake.Cancel()
 	d.mu.Lock()
-	parked := d.parked()
+	parked := d.parked(false)
 	d.mu.Unlock()
 	for j, wait := range parked {
 		if wait {
