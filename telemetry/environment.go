@@ -10,7 +10,6 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
@@ -31,7 +30,7 @@ const (
 	otlp         = "OTEL_EXPORTER_OTLP_"
 	protocolHTTP = "http/protobuf"
 	protocolGRPC = "grpc"
-	warnEvery    = 600 // seconds
+	warnEvery    = 10 * time.Minute
 )
 
 // Exporter sends telemetry to a collector, in the background.
@@ -41,7 +40,8 @@ type Exporter struct {
 
 	log       *slog.Logger
 	secrets   secret.Set
-	warned    atomic.Int64 // when, in Unix seconds
+	warning   sync.Mutex // held until a warning is written, so that Shutdown does not outrun it
+	warned    time.Time
 	shutdowns []func(context.Context) error
 }
 
@@ -178,8 +178,10 @@ func (e *Exporter) Shutdown(ctx context.Context) {
 
 // exported takes an export's outcome, which would otherwise go to OpenTelemetry's global handler.
 func (e *Exporter) exported(err error) {
-	last, now := e.warned.Load(), time.Now().Unix()
-	if err != nil && now-last >= warnEvery && e.warned.CompareAndSwap(last, now) {
+	e.warning.Lock()
+	defer e.warning.Unlock()
+	if err != nil && time.Since(e.warned) >= warnEvery {
+		e.warned = time.Now()
 		e.log.Warn("telemetry is being dropped; check "+otlp+"ENDPOINT and "+otlp+"PROTOCOL", "error", plain.Line(e.secrets.Hide(err.Error()), 300))
 	}
 }
