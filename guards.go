@@ -29,7 +29,7 @@ func (h *Host) safeguards() []string {
 
 // recallSafeguards reads those of the session's current task.
 func (s *Session) recallSafeguards(ctx context.Context) error {
-	stored, err := s.host.store.Bucket(s.ID(), "session").Get(ctx, safeguardsKey)
+	stored, err := s.host.store.Bucket(s.ID(), stream.SessionBucket).Get(ctx, safeguardsKey)
 	if s.safeguards = string(stored); errors.Is(err, stream.ErrNotFound) {
 		return nil
 	}
@@ -46,7 +46,7 @@ func (s *Session) admit(e *core.Event) error {
 	defer s.guarding.Unlock()
 	now := s.host.safeguards()
 	if text := strings.Join(now, "\n"); e.Action == core.KindMessage && s.controller != nil && text != s.safeguards {
-		if err := s.host.store.Bucket(s.ID(), "session").Put(s.stream.Context(), safeguardsKey, []byte(text)); err != nil {
+		if err := s.host.store.Bucket(s.ID(), stream.SessionBucket).Put(s.stream.Context(), safeguardsKey, []byte(text)); err != nil {
 			return err
 		}
 		s.safeguards = text

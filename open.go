@@ -106,13 +106,13 @@ func (s *Session) start(ctx context.Context, workspace string) (err error) {
 
 // settleWorkspace returns the session's workspace, and stores it if it is new.
 func (s *Session) settleWorkspace(ctx context.Context, given string) (string, error) {
-	stored, err := trajectory.Workspace(ctx, s.host.store, s.ID())
+	stored, err := stream.Workspace(ctx, s.host.store, s.ID())
 	if err != nil {
 		return "", err
 	}
 	workspace, err := filepath.Abs(cmp.Or(given, stored, s.host.settings.Core.WorkspaceBase, "."))
 	if err == nil && workspace != stored {
-		err = s.host.store.Bucket(s.ID(), "session").Put(ctx, "workspace", []byte(workspace))
+		err = stream.SetWorkspace(ctx, s.host.store, s.ID(), workspace)
 	}
 	return workspace, err
 }

@@ -30,7 +30,7 @@ func OpenStore(ctx context.Context, settings config.Settings, logger *slog.Logge
 		}
 		return store, nil
 	}
-	return stream.FileStore{Dir: settings.Core.FileStorePath, Logger: logger}, nil
+	return stream.NewFileStore(settings.Core.FileStorePath, logger), nil
 }
 
 // Summary describes a stored session.

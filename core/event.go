@@ -85,6 +85,19 @@ func (e Event) NeedsAnswer() bool { return e.Action != "" && !IsNotice(e.Action)
 // Answers reports whether e is the observation that answers the given action.
 func (e Event) Answers(action int64) bool { return e.Action == "" && e.Cause == To(action) }
 
+// Parent returns the earlier event from which e follows: its cause, or else what
+// it is about. A change of state has none: it is only about the last event seen.
+func (e Event) Parent() Ref {
+	ref := e.Cause
+	if !ref.Valid && e.Observation != KindAgentStateChanged {
+		ref = e.About
+	}
+	if !ref.Valid || ref.ID >= e.ID {
+		return Ref{}
+	}
+	return ref
+}
+
 // Err returns the failure that an error or user_rejected observation records,
 // as an [*Error], and nil for any other event.
 func (e Event) Err() error {

@@ -323,3 +323,25 @@ func TestActionsSentBeforeAttachRunOrTheSessionFails(t *testing.T) {
 		})
 	}
 }
+
+func TestACancelledActionKeepsTheEndOfItsOutput(t *testing.T) {
+	var s *session
+	secrets := &stream.Secrets{}
+	secrets.Add("a-secret-of-some-length")
+	s = start(t, stream.Config{Secrets: secrets}, registry.Plugin{Handlers: []registry.Handler{handler("slow", func(ctx context.Context, c *core.Call) (core.Result, error) {
+		progress := s.stream.Progress(core.Event{Source: core.SourceEnvironment, About: core.To(c.ID)})
+		for i := range 10000 {
+			_, _ = fmt.Fprintln(progress, "line", i, "a-secret-of-some-length")
+		}
+		_ = progress.Close()
+		s.Cancel(nil)
+		return core.Result{}, ctx.Err()
+	})}})
+	e, err := s.do("slow", "")
+	if !errors.Is(err, core.ErrCancelled) || !strings.HasSuffix(e.Content, "line 9999 <secret_hidden>\n") || !strings.Contains(e.Content, "[…]") || len(e.Content) > 9000 {
+		t.Errorf("got %v, with %d bytes", err, len(e.Content))
+	}
+	if kept := s.stream.Reported(e.Cause.ID); kept != "" {
+		t.Errorf("%d bytes are kept after the answer", len(kept))
+	}
+}

@@ -120,7 +120,7 @@ func (d *Dispatcher) runJob(j *job) {
 		err = context.Cause(j.ctx)
 	}
 	if err != nil {
-		answer = d.failure(err)
+		answer = d.failure(j, err)
 	}
 	d.answer(j, answer)
 }
@@ -128,7 +128,7 @@ func (d *Dispatcher) runJob(j *job) {
 // abort answers j with an error now, whatever its handler is doing.
 func (d *Dispatcher) abort(j *job, err error) {
 	j.cancel(err)
-	d.answer(j, d.failure(context.Cause(j.ctx)))
+	d.answer(j, d.failure(j, context.Cause(j.ctx)))
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if l := j.lane; l != nil && !j.passed.Load() {
@@ -143,12 +143,18 @@ func (d *Dispatcher) abort(j *job, err error) {
 // maxMessage bounds the text of an error observation.
 const maxMessage = 32 << 10
 
-func (d *Dispatcher) failure(err error) core.Event {
+// failure returns j's error observation. If the handler was cut short, that keeps what it had reported.
+func (d *Dispatcher) failure(j *job, err error) core.Event {
 	e := core.Failure(err)
 	if len(e.Content) > maxMessage {
 		secrets, _ := d.stream.Secrets()
 		text := secrets.Hide(e.Content) // before the cut can split one
 		e.Content = strings.ToValidUTF8(text[:min(len(text), maxMessage)], "") + " […]"
+	}
+	if id := core.IDOf(err); id == core.ErrCancelled || id == core.ErrTimeout {
+		if output := d.stream.Reported(j.action.ID); output != "" {
+			e.Content += "\n\nIts output until then:\n" + output
+		}
 	}
 	return e
 }
@@ -161,7 +167,7 @@ func (d *Dispatcher) answer(j *job, e core.Event) {
 		}
 		stored, err := d.append(j.address(e))
 		if err != nil && d.ctx.Err() == nil { // The result cannot be stored.
-			stored, err = d.append(j.address(d.failure(core.Errorf(core.IDOf(err), "The handler's result was refused: %v", err))))
+			stored, err = d.append(j.address(d.failure(j, core.Errorf(core.IDOf(err), "The handler's result was refused: %v", err))))
 		}
 		d.mu.Lock()
 		delete(d.jobs, j.action.ID)

@@ -4,21 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/internal/secret"
 )
 
 // Live as a starting id skips the events that are already in the log.
 const Live int64 = -1
-
-// KindProgress is the kind of the passing text that [Stream.Progress] shows.
-// Such events have the id [core.NoID] and are never stored.
-const KindProgress = "progress"
 
 // Filter selects what a reader gets. Its zero value is every stored event.
 type Filter struct {
@@ -203,47 +196,4 @@ func (s *Stream) Follow(ctx context.Context, f Filter) iter.Seq2[core.Event, err
 		}
 		return context.Cause(ctx)
 	})
-}
-
-// Progress returns a writer of passing text, such as a command's output or a
-// model's reply as it arrives. Readers that asked for progress get each piece as
-// the Content of a copy of like, in its place among the events. Secrets are masked
-// across writes. Close the writer when the text ends.
-func (s *Stream) Progress(like core.Event) io.WriteCloser {
-	like.ID, like.Action, like.Observation = core.NoID, "", KindProgress
-	p := &progress{}
-	p.masked = s.cfg.Secrets.NewWriter(writerFunc(func(text []byte) {
-		e := like
-		e.Content = string(text)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, c := range s.cursors {
-			s.offer(c, &e)
-		}
-	}))
-	return p
-}
-
-type progress struct {
-	mu     sync.Mutex
-	masked *secret.Writer
-}
-
-func (p *progress) Write(text []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.masked.Write(text)
-}
-
-func (p *progress) Close() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.masked.Flush()
-}
-
-type writerFunc func([]byte)
-
-func (f writerFunc) Write(p []byte) (int, error) {
-	f(p)
-	return len(p), nil
 }

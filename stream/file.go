@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/fsnotify/fsnotify"
 	"github.com/gofrs/flock"
 
 	"github.com/ohfw/ohfw/core"
@@ -34,6 +34,14 @@ type FileStore struct {
 	Dir string
 	// Logger hears of torn lines that were set aside. Nil means slog's default.
 	Logger *slog.Logger
+
+	watch *fileWatch
+}
+
+// NewFileStore returns a store in the folder dir, which the first Open makes.
+// The logger hears of torn lines that were set aside; nil means slog's default.
+func NewFileStore(dir string, logger *slog.Logger) FileStore {
+	return FileStore{Dir: dir, Logger: logger, watch: &fileWatch{}}
 }
 
 var _ Store = FileStore{}
@@ -212,21 +220,21 @@ func (s FileStore) Follow(ctx context.Context, session string, from int64) iter.
 			return err
 		}
 		defer r.close()
-		watcher, err := fsnotify.NewWatcher()
-		if err != nil {
-			return err
-		}
-		defer watcher.Close()
-		if err := errors.Join(watcher.Add(s.Path(session)), r.seek(from)); err != nil {
+		path, watch := s.Path(session), cmp.Or(s.watch, &fileWatch{})
+		defer watch.leave(path)
+		if err := errors.Join(watch.join(path), r.seek(from)); err != nil {
 			return err
 		}
 		for more := true; ; {
+			changed := watch.next(path)
 			if err := r.events(ctx, from, func(e core.Event) bool { more = yield(e); return more }); err != nil || !more {
 				return err
 			}
+			if !r.isAt(path) {
+				return fmt.Errorf("%w: it was deleted", noSession(session))
+			}
 			select {
-			case <-watcher.Events:
-			case <-watcher.Errors: // An overflow only means that the file grew.
+			case <-changed:
 			case <-ctx.Done():
 				return ctx.Err()
 			}

@@ -2,8 +2,10 @@ package stream_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -110,4 +112,43 @@ func FuzzLogFile(f *testing.F) {
 			t.Fatalf("%d events, then %d and %d: %v", before, after, n, err)
 		}
 	})
+}
+
+func TestMoreFollowersThanTheSystemHasWatchers(t *testing.T) {
+	const sessions = 200
+	store := stream.NewFileStore(t.TempDir(), nil)
+	following, ended := make(chan struct{}), make(chan error)
+	var logs []*stream.Stream
+	for i := range sessions {
+		s, err := stream.Open(t.Context(), stream.Config{Store: store, Session: strconv.Itoa(i), NoSync: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		note(t, s, "first")
+		logs = append(logs, s)
+		go func() {
+			for _, err := range store.Follow(t.Context(), s.Session(), 0) {
+				if err != nil {
+					ended <- err
+					return
+				}
+				following <- struct{}{}
+			}
+		}()
+		select {
+		case <-following:
+		case err := <-ended:
+			t.Fatal(err)
+		}
+	}
+	for _, s := range logs {
+		note(t, s, "second")
+		<-following
+		if err := errors.Join(s.Close(t.Context()), store.Delete(t.Context(), s.Session())); err != nil {
+			t.Fatal(err)
+		}
+		if err := <-ended; !errors.Is(err, stream.ErrNotFound) {
+			t.Fatalf("the follower of a deleted session ended with %v", err)
+		}
+	}
 }

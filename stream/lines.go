@@ -34,6 +34,13 @@ type lineReader struct {
 
 func (r *lineReader) close() { _ = r.file.Close() }
 
+// isAt reports whether path still names the reader's file.
+func (r *lineReader) isAt(path string) bool {
+	opened, _ := r.file.Stat()
+	named, _ := os.Stat(path)
+	return os.SameFile(opened, named)
+}
+
 // lines yields each line from offset on, with its newline if it has one, and where it starts.
 func (r *lineReader) lines(offset int64, yield func(line string, start int64) bool) error {
 	for size := probeSize; ; {

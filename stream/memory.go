@@ -150,6 +150,10 @@ func (m *memoryStore) Delete(_ context.Context, session string) error {
 	if err := m.logs[session].hold(session); err != nil {
 		return err
 	}
+	l := m.logs[session]
+	l.mu.Lock()
+	l.grew.send() // Its followers find it gone.
+	l.mu.Unlock()
 	delete(m.logs, session)
 	delete(m.values, session)
 	return nil

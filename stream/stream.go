@@ -42,11 +42,12 @@ type Stream struct {
 	ctx     context.Context // ends with the cause of Err
 	end     context.CancelCauseFunc
 
-	writing sync.Mutex // held through an append; taken before mu
-	line    []byte
-	open    []int64 // actions without an answer, in order
-	claimed bool
-	masked  atomic.Bool
+	writing  sync.Mutex // held through an append; taken before mu
+	line     []byte
+	open     []int64          // actions without an answer, in order
+	reported map[int64][]byte // the end of their progress
+	claimed  bool
+	masked   atomic.Bool
 
 	syncing sync.Mutex
 	synced  int64
@@ -66,7 +67,7 @@ type Stream struct {
 // Open creates or resumes a session.
 func Open(ctx context.Context, cfg Config) (*Stream, error) {
 	cfg.Logger = logger(cfg.Logger)
-	s := &Stream{cfg: cfg}
+	s := &Stream{cfg: cfg, reported: map[int64][]byte{}}
 	var err error
 	s.log, err = cfg.Store.Open(ctx, cfg.Session, func(e core.Event) {
 		s.track(&e)
@@ -91,6 +92,7 @@ func Open(ctx context.Context, cfg Config) (*Stream, error) {
 
 func (s *Stream) track(e *core.Event) {
 	if e.Action == "" && e.Cause.Valid {
+		delete(s.reported, e.Cause.ID)
 		switch i, open := slices.BinarySearch(s.open, e.Cause.ID); {
 		case !open:
 		case 2*i < len(s.open)-1: // Moving the shorter side keeps a long backlog cheap.

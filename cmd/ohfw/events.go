@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -105,36 +104,12 @@ func (o *eventsOptions) show(ctx context.Context, store stream.Store, session st
 }
 
 func (o *eventsOptions) showChain(ctx context.Context, store stream.Store, session string, p printer) error {
-	var ids []int64
-	for id := o.chain; ; {
-		e, err := eventAt(ctx, store, session, id)
+	for e, err := range stream.Chain(ctx, store, session, o.chain, 0) {
 		if err != nil {
 			return err
 		}
-		ids = append(ids, id)
-		parent := e.Cause
-		if !parent.Valid {
-			parent = e.About
-		}
-		if !parent.Valid || parent.ID >= id {
-			break
-		}
-		id = parent.ID
-	}
-	slices.Reverse(ids)
-	inChain := func(ref core.Ref) bool {
-		_, found := slices.BinarySearch(ids, ref.ID)
-		return ref.Valid && found
-	}
-	for e, err := range store.Read(ctx, session, ids[0]) {
-		if err != nil {
-			return err
-		}
-		if (inChain(core.To(e.ID)) || inChain(e.About) || e.Answers(o.chain)) && o.query.Match(e) {
+		if o.query.Match(e) {
 			p.print(e)
-		}
-		if e.Answers(o.chain) || e.ID == o.chain && !e.NeedsAnswer() {
-			break
 		}
 	}
 	return nil

@@ -192,7 +192,7 @@ func (r *run) leftOpen(ctx context.Context) (actions []core.Event) {
 	}
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
-		if e, err := eventAt(ctx, log.Store(), log.Session(), id); err == nil && id < log.Resumed() {
+		if e, err := stream.EventAt(ctx, log.Store(), log.Session(), id); err == nil && id < log.Resumed() {
 			actions = append(actions, e)
 		}
 	}

@@ -54,20 +54,10 @@ func newTimeline(ctx context.Context, store stream.Store, session string) *timel
 	return &timeline{
 		out: bufio.NewWriterSize(os.Stdout, 64<<10), colour: wantsColour(os.Stdout), asked: map[int64]time.Time{},
 		lookup: func(id int64) time.Time {
-			e, _ := eventAt(ctx, store, session, id)
+			e, _ := stream.EventAt(ctx, store, session, id)
 			return e.Time
 		},
 	}
-}
-
-func eventAt(ctx context.Context, store stream.Store, session string, id int64) (core.Event, error) {
-	for e, err := range store.Read(ctx, session, id) {
-		if err != nil || e.ID == id {
-			return e, err
-		}
-		break
-	}
-	return core.Event{}, fmt.Errorf("session %q has no event %d", session, id)
 }
 
 const rowFormat = "%4s  %-11s  %5s  %-13s  %-17s  %6s  "
