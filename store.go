@@ -68,6 +68,9 @@ func Sessions(ctx context.Context, store stream.Store) ([]Summary, error) {
 }
 
 func (s *Summary) read(ctx context.Context, store stream.Store) error {
+	if err := stream.CheckWhole(ctx, store, s.ID); err != nil {
+		return err
+	}
 	first := stream.Query{Before: taskWindow, Kinds: []string{core.KindMessage}, Source: core.SourceUser, Limit: 1}
 	for e, err := range stream.Search(ctx, store, s.ID, first) {
 		if err != nil {

@@ -76,6 +76,9 @@ func Open(ctx context.Context, cfg Config) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := CheckWhole(ctx, cfg.Store, cfg.Session); err != nil {
+		return nil, errors.Join(err, s.log.Close())
+	}
 	s.resumed = s.next
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	if log, ok := s.log.(interface{ Lost() <-chan error }); ok {

@@ -61,6 +61,9 @@ func (a *app) eventsCommand() *cobra.Command {
 }
 
 func (o *eventsOptions) show(ctx context.Context, store stream.Store, session string, p printer) error {
+	if err := stream.CheckWhole(ctx, store, session); err != nil {
+		return err
+	}
 	if o.chain != core.NoID {
 		return o.showChain(ctx, store, session, p)
 	}

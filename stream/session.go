@@ -1,0 +1,44 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// SessionBucket is the bucket in which a host keeps what it knows of a session beside its events.
+const SessionBucket = "session"
+
+// UnfinishedKey is in the [SessionBucket] of a session for as long as its events
+// are being copied in, so that a copy that was cut short is not taken for whole.
+const UnfinishedKey = "unfinished"
+
+const workspaceKey = "workspace"
+
+// ErrUnfinished is wrapped by the error for a session that has the [UnfinishedKey].
+var ErrUnfinished = errors.New("its import or fork has not finished; if that was cut short, run it again")
+
+// CheckWhole fails with [ErrUnfinished] if a session is not whole.
+func CheckWhole(ctx context.Context, store Store, session string) error {
+	switch _, err := store.Bucket(session, SessionBucket).Get(ctx, UnfinishedKey); {
+	case err == nil:
+		return fmt.Errorf("session %q: %w", session, ErrUnfinished)
+	case !errors.Is(err, ErrNotFound):
+		return err
+	}
+	return nil
+}
+
+// Workspace returns the folder in which a session last ran, or "" if it never has.
+func Workspace(ctx context.Context, store Store, session string) (string, error) {
+	path, err := store.Bucket(session, SessionBucket).Get(ctx, workspaceKey)
+	if errors.Is(err, ErrNotFound) {
+		return "", nil
+	}
+	return string(path), err
+}
+
+// SetWorkspace records the folder in which a session runs.
+func SetWorkspace(ctx context.Context, store Store, session, path string) error {
+	return store.Bucket(session, SessionBucket).Put(ctx, workspaceKey, []byte(path))
+}
