@@ -49,7 +49,7 @@ func TestMain(m *testing.M) {
 		options.SupportedProtocolVersions = []string{"2026-07-28"}
 	}
 	server := fixture(words[0], options)
-	for i := 0; has("many") && i < 200; i++ {
+	for i := 0; has("many") && i < 500; i++ {
 		addText(server, fmt.Sprintf("tool%03d", i), func(core.Object) string { return strconv.Itoa(i) })
 	}
 	_ = server.Run(context.Background(), &official.StdioTransport{})

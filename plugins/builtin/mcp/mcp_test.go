@@ -297,11 +297,11 @@ func TestErrorsLeaveOutTheURLsCredentials(t *testing.T) {
 
 func TestManyTools(t *testing.T) {
 	h := start(t, stdio("a many"))
-	equal(t, len(h.names()), 200+fixtureTools)
-	equal(t, h.text("tool199", ""), "199")
+	equal(t, len(h.names()), 500+fixtureTools)
+	equal(t, h.text("tool499", ""), "499")
 }
 
-func Benchmark200Tools(b *testing.B) {
+func Benchmark500Tools(b *testing.B) {
 	b.Run("cold", func(b *testing.B) {
 		for b.Loop() {
 			h := start(b, stdio("a many"))
@@ -311,7 +311,7 @@ func Benchmark200Tools(b *testing.B) {
 	})
 	for name, step := range map[string]func(host){
 		"list": func(h host) { h.names() },
-		"call": func(h host) { h.text("tool199", "") },
+		"call": func(h host) { h.text("tool499", "") },
 	} {
 		b.Run(name, func(b *testing.B) {
 			h := start(b, stdio("a many"))

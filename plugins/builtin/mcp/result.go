@@ -19,7 +19,6 @@ import (
 
 // These keep an observation within the limit for one event.
 const (
-	maxImages     = 20
 	maxImageBytes = 8 << 20 // of all images
 	maxExtra      = 1 << 20 // bytes of the arguments, and of the structured result
 )
@@ -27,12 +26,11 @@ const (
 // answer collects a tool's content as text and images.
 type answer struct {
 	texts  []string
-	images [][]byte
-	bytes  int
+	images picture.Album
 }
 
 func (s *session) convert(args core.MCPArgs, result *official.CallToolResult) (sdk.Result, error) {
-	var a answer
+	a := answer{images: picture.Album{MaxBytes: maxImageBytes}}
 	hasText := false
 	for _, content := range result.Content {
 		text, ok := content.(*official.TextContent)
@@ -56,7 +54,7 @@ func (s *session) convert(args core.MCPArgs, result *official.CallToolResult) (s
 	if result.IsError {
 		return sdk.Result{}, core.Errorf(core.ErrHandlerFailed, "The MCP tool %q reported an error: %s", args.Name, cmp.Or(text, "it gave no reason"))
 	}
-	return sdk.Result{Content: text, Images: a.images, Extras: core.ObjectOf(extras)}, nil
+	return sdk.Result{Content: text, Images: a.images.Files, Extras: core.ObjectOf(extras)}, nil
 }
 
 func (a *answer) say(format string, args ...any) {
@@ -89,18 +87,10 @@ func (a *answer) add(content official.Content) {
 	}
 }
 
-// addImage keeps only what the host accepts, as one bad image would fail the whole result.
 func (a *answer) addImage(mime string, data []byte) {
-	data = mendPNG(data)
-	err := fmt.Errorf("a result may have %d images and %d MiB of them", maxImages, maxImageBytes>>20)
-	if len(a.images) < maxImages && a.bytes+len(data) <= maxImageBytes {
-		_, err = picture.Check(data)
-	}
-	if err != nil {
+	if err := a.images.Add(mendPNG(data)); err != nil {
 		a.say("[an image of %d bytes (%s) is left out: %v]", len(data), mime, err)
-		return
 	}
-	a.images, a.bytes = append(a.images, data), a.bytes+len(data)
 }
 
 // mendPNG drops optional chunks whose checksum is wrong, as viewers do and Go's

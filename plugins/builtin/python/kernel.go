@@ -2,6 +2,7 @@ package python
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed" // kernel.py
@@ -29,7 +30,6 @@ const (
 	// interruptGrace is how long an interrupted cell has to stop.
 	interruptGrace = 5 * time.Second
 
-	maxImages     = 20
 	maxImageBytes = 6 << 20
 )
 
@@ -53,8 +53,9 @@ type reply struct {
 // outcome is how one cell went.
 type outcome struct {
 	output   string
-	images   [][]byte
-	dropped  int // images that were not kept
+	images   picture.Album
+	dropped  int   // images that were not kept
+	refusal  error // of the first of those
 	ok       bool
 	timedOut bool
 	killed   bool
@@ -154,6 +155,7 @@ func (k *kernel) ending() string {
 // run runs a cell. At the timeout or the end of ctx it interrupts the cell, and
 // kills the kernel if that does not help.
 func (k *kernel) run(ctx context.Context, code string, timeout time.Duration, progress func(string)) (o outcome) {
+	o.images.MaxBytes = maxImageBytes
 	k.output.watch(progress)
 	defer func() { o.output = k.output.take() }()
 	request, _ := json.Marshal(code)
@@ -196,17 +198,12 @@ func (k *kernel) run(ctx context.Context, code string, timeout time.Duration, pr
 	return o
 }
 
-// add keeps an image unless the host would refuse the whole answer for it.
-func (o *outcome) add(data []byte) {
-	size := len(data)
-	for _, kept := range o.images {
-		size += len(kept)
+func (o *outcome) add(image []byte) {
+	err := fmt.Errorf("it is over %d MiB", maxImageBytes>>20) // kernel.py sends such an image empty
+	if len(image) > 0 {
+		err = o.images.Add(image)
 	}
-	if len(o.images) < maxImages && size <= maxImageBytes {
-		if _, err := picture.Check(data); err == nil {
-			o.images = append(o.images, data)
-			return
-		}
+	if err != nil {
+		o.dropped, o.refusal = o.dropped+1, cmp.Or(o.refusal, err)
 	}
-	o.dropped++
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
-	"github.com/ohfw/ohfw/internal/picture"
 	"github.com/ohfw/ohfw/plugins/builtin/internal/resident"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
@@ -57,7 +56,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 			return sdk.Result{
 				Content: lines(before, done.output, done.remark(timeout), git.Report()),
 				Extras:  core.ObjectOf(core.IPythonExtras{Code: args.Code, Failed: !done.ok || done.timedOut, TimedOut: done.timedOut}),
-				Images:  done.images,
+				Images:  done.images.Files,
 			}, nil
 		})
 	})
@@ -79,8 +78,7 @@ func (o outcome) remark(timeout time.Duration) string {
 		ending = fmt.Sprintf(`[The cell was interrupted at its timeout of %v. Variables are kept. For more time, set "timeout".]`, timeout)
 	}
 	if o.dropped > 0 {
-		images = fmt.Sprintf("[Images left out: %d. A cell returns up to %d valid images, of %d MiB in all and %d pixels a side.]",
-			o.dropped, maxImages, maxImageBytes>>20, picture.MaxSide)
+		images = fmt.Sprintf("[Images left out: %d. The first, because %v.]", o.dropped, o.refusal)
 	}
 	return lines(ending, images)
 }
