@@ -76,12 +76,10 @@ func (s *Sandbox) Describe(o Options) Report {
 }
 
 // Guard returns the guard "sandbox". Where no sandbox is available and it was not
-// disabled on purpose, it asks the user to approve each action of the given
-// kinds, which default to run and run_ipython. Otherwise it allows them.
-func (s *Sandbox) Guard(kinds ...string) sdk.Guard {
-	if len(kinds) == 0 {
-		kinds = []string{core.KindRun, core.KindRunIPython}
-	}
+// disabled on purpose, it asks the user to approve each run and run_ipython
+// action. Otherwise it allows them.
+func (s *Sandbox) Guard() sdk.Guard {
+	kinds := []string{core.KindRun, core.KindRunIPython}
 	verdict := sdk.Verdict{Decision: core.Allow}
 	if !s.Available() && !s.config.Disabled {
 		verdict = sdk.Verdict{Decision: core.Ask, Reason: "this would run unconfined, because " + unavailable + "; --no-sandbox stops asking"}

@@ -43,7 +43,9 @@ func (s *Sandbox) WatchGit(session, workspace string) *GitWatch {
 }
 
 // Report returns a warning that names what has changed since the last report, or "".
-func (w *GitWatch) Report() string {
+// written are paths in the workspace that the caller knows it has changed. They
+// are judged even in repositories that the watch does not cover.
+func (w *GitWatch) Report(written ...string) string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := w.files
@@ -56,8 +58,13 @@ func (w *GitWatch) Report() string {
 			}
 		}
 	}
+	for _, path := range written {
+		if ControlsGit(w.workspace, path) {
+			changed = append(changed, path)
+		}
+	}
 	slices.Sort(changed)
-	return GitWarning(slices.Compact(changed)...)
+	return gitWarning(slices.Compact(changed)...)
 }
 
 // ControlsGit reports whether writing a path, which starts at the workspace, could
@@ -75,8 +82,8 @@ func ControlsGit(workspace, path string) bool {
 	return slices.ContainsFunc(controlling, func(other string) bool { return within(resolve(other), path) })
 }
 
-// GitWarning returns the warning about changed hooks or config, or "" for no paths.
-func GitWarning(paths ...string) string {
+// gitWarning returns the warning about changed hooks or config, or "" for no paths.
+func gitWarning(paths ...string) string {
 	if len(paths) == 0 {
 		return ""
 	}

@@ -13,7 +13,7 @@ import (
 // Check returns the real path of a workspace in which shell and file actions may
 // run. Otherwise it fails with [core.ErrDenied]: the folder is not on this
 // machine, or, unless the sandbox is disabled, it holds the home folder or
-// overlaps a protected one.
+// overlaps a protected path.
 func (s *Sandbox) Check(workspace string) (string, error) {
 	if workspace == "" {
 		return "", core.Errorf(core.ErrDenied, "this session has no workspace; give it one with --workspace")
@@ -32,15 +32,25 @@ func (s *Sandbox) Check(workspace string) (string, error) {
 			"the workspace %s contains the home folder, and the sandbox cannot leave out part of a workspace"+remedy, workspace)
 	}
 	for _, path := range s.config.Protected {
-		if path = resolve(path); within(dir, path) {
+		if holds(dir, path) {
 			return "", core.Errorf(core.ErrDenied,
-				"the workspace %s contains %s, which holds ohfw's settings or store, and the sandbox cannot leave out part of a workspace"+
-					remedy+", or keep OHFW_HOME and file_store_path outside it", workspace, path)
-		} else if within(path, dir) {
+				"the workspace %s contains %s, which holds ohfw's settings, credentials or store, and the sandbox cannot leave out "+
+					"part of a workspace; keep it outside the workspace, or name another with --workspace", workspace, path)
+		} else if within(resolve(path), dir) {
 			return "", core.Errorf(core.ErrDenied, "the workspace %s lies inside %s, which holds ohfw's settings or store"+remedy, workspace, path)
 		}
 	}
 	return dir, nil
+}
+
+// holds reports whether the real folder dir holds path, or a link on the way to it.
+func holds(dir, path string) bool {
+	for ; !within(dir, resolve(path)); path = filepath.Dir(path) {
+		if path == filepath.Dir(path) {
+			return false
+		}
+	}
+	return true
 }
 
 // within reports whether path is dir or lies beneath it. Both are clean and absolute.
@@ -103,6 +113,12 @@ func (s *Sandbox) absolute(paths ...string) []string {
 		}
 	}
 	return all
+}
+
+// isSpecial reports whether path is a device, a pipe or a socket.
+func isSpecial(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir() && !info.Mode().IsRegular()
 }
 
 func exists(path string) bool {

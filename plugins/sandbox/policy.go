@@ -71,6 +71,11 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 	for _, path := range hidden {
 		p.hidden = append(p.hidden, resolve(path))
 	}
+	for _, path := range s.config.Protected { // It may be a link, which must not be replaced.
+		if dir := resolve(filepath.Dir(path)); !within("/proc", dir) {
+			p.hidden = append(p.hidden, filepath.Join(dir, filepath.Base(path)))
+		}
+	}
 
 	p.grants = append(p.grants, grant{"/etc", list}, grant{temp, write})
 	p.allow(write, devicePaths...)
@@ -177,15 +182,27 @@ func (p *policy) allow(a access, paths ...string) {
 }
 
 func (p *policy) allowReal(a access, path string) {
-	switch {
-	case slices.Contains(p.hidden, path):
-	case slices.ContainsFunc(p.hidden, func(hidden string) bool { return within(path, hidden) && (a == write || exists(hidden)) }):
-		for _, entry := range readDir(path) {
-			if entry.Type()&fs.ModeSymlink == 0 {
-				p.allowReal(a, filepath.Join(path, entry.Name()))
-			}
+	if slices.Contains(p.hidden, path) {
+		return
+	}
+	var split, hidesFolder bool
+	for _, hidden := range p.hidden {
+		if within(path, hidden) {
+			info, err := os.Stat(hidden)
+			split = split || a == write || err == nil
+			hidesFolder = hidesFolder || err != nil || info.IsDir()
 		}
-	default:
+	}
+	if !split {
 		p.grants = append(p.grants, grant{path, a})
+		return
+	}
+	if !hidesFolder {
+		p.grants = append(p.grants, grant{path, list})
+	}
+	for _, entry := range readDir(path) {
+		if entry.Type()&fs.ModeSymlink == 0 {
+			p.allowReal(a, filepath.Join(path, entry.Name()))
+		}
 	}
 }

@@ -36,7 +36,8 @@ type Config struct {
 	SecretEnv map[string]string
 	// Secrets are masked in output and spill files. The set may grow later.
 	Secrets *secret.Set
-	// Protected are folders and files to keep out of reach, such as OHFW_HOME and the store.
+	// Protected are folders and files to keep out of reach, such as OHFW_HOME, the
+	// settings file and the store. Devices and pipes, such as /dev/null, are passed over.
 	Protected []string
 	// CacheDir holds a home folder for each workspace, and SpillDir a folder of
 	// long output for each session. Either may lie inside a protected folder.
@@ -77,7 +78,7 @@ func New(config Config) *Sandbox {
 		s.home = resolve(home)
 	}
 	config.Read, config.Write = s.absolute(config.Read...), s.absolute(config.Write...)
-	config.Protected = s.absolute(config.Protected...)
+	config.Protected = slices.DeleteFunc(s.absolute(config.Protected...), isSpecial)
 	for _, dir := range []*string{&config.CacheDir, &config.SpillDir} {
 		if *dir != "" {
 			*dir = resolve(s.absolute(*dir)[0])

@@ -134,6 +134,28 @@ func TestFiles(t *testing.T) {
 	works(t, newBox(t, Config{Read: []string{"~/.npmrc"}}), o, "grep -q canary "+home+"/.npmrc")
 }
 
+func TestProtectedFiles(t *testing.T) {
+	t.Parallel()
+	shared := put(t, t.TempDir(), map[string]string{"read/ohfw.toml": "", "read/f": "", "write/auth.json": "", "write/f": "", "linked/f": ""})
+	real, project := put(t, t.TempDir(), map[string]string{"mcp.json": ""}), t.TempDir()
+	must(t, os.Symlink(real+"/mcp.json", shared+"/linked/mcp.json"))
+	must(t, os.Symlink(real, project+"/settings"))
+	s := newBox(t, Config{
+		Read: []string{shared + "/read"}, Write: []string{shared + "/write", shared + "/linked"},
+		Protected: []string{shared + "/read/ohfw.toml", shared + "/write/auth.json", shared + "/linked/mcp.json", project + "/settings/mcp.json", os.DevNull},
+	})
+	o := Options{Workspace: t.TempDir()}
+	works(t, s, o, "cd "+shared+"; ls read write >/dev/null; cat read/f; echo x > write/f")
+	for _, script := range []string{"cat read/ohfw.toml", "cat write/auth.json", "echo > write/auth.json", "mv write/f write/auth.json", "rm linked/mcp.json"} {
+		refused(t, s, o, "cd "+shared+"; "+script)
+	}
+	for _, workspace := range []string{shared + "/read", shared + "/linked", real, project} {
+		if _, err := s.Check(workspace); !errors.Is(err, core.ErrDenied) || !strings.Contains(err.Error(), "keep it outside") {
+			t.Errorf("%s: %v", workspace, err)
+		}
+	}
+}
+
 func TestBareAndUnconfined(t *testing.T) {
 	t.Parallel()
 	outside := put(t, t.TempDir(), map[string]string{"f": ""})

@@ -12,7 +12,6 @@ import (
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
 	"github.com/ohfw/ohfw/internal/secret"
-	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
@@ -50,11 +49,7 @@ func (a *action) alter(path string, do func(*file) (sdk.Result, error)) (sdk.Res
 	if err != nil {
 		return sdk.Result{}, err
 	}
-	warning := git.Report()
-	if warning == "" && sandbox.ControlsGit(a.workspace, f.name) {
-		warning = sandbox.GitWarning(f.name)
-	}
-	if warning != "" {
+	if warning := git.Report(f.name); warning != "" {
 		result.Content = strings.TrimSuffix(result.Content, "\n") + "\n" + warning
 	}
 	return result, nil

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/creack/pty"
 	"go.uber.org/goleak"
 
 	"github.com/ohfw/ohfw/core"
@@ -438,6 +440,32 @@ func BenchmarkTrivialCommand(b *testing.B) {
 	b.Run("fresh-bash", func(b *testing.B) {
 		for b.Loop() {
 			if err := exec.Command("bash", "-c", "true").Run(); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}
+
+// BenchmarkOutput compares 10 MB of output with the same bytes read from a bare terminal, and thrown away.
+func BenchmarkOutput(b *testing.B) {
+	const command, size = "head -c 10000000 /dev/zero | tr '\\0' x", 10_000_000
+	b.Run("shell", func(b *testing.B) {
+		f := newShell(b, shell.Config{})
+		for f.run("true"); b.Loop(); {
+			if got := f.run(command); !strings.Contains(got.out, "characters cut") {
+				b.Fatalf("got %.200q", got.out)
+			}
+		}
+	})
+	b.Run("bare-terminal", func(b *testing.B) {
+		for b.Loop() {
+			cmd := exec.Command("bash", "-c", "stty -opost; "+command)
+			terminal, err := pty.Start(cmd)
+			if err != nil {
+				b.Fatal(err)
+			}
+			_, err = io.CopyN(io.Discard, terminal, size)
+			if err = errors.Join(err, cmd.Wait(), terminal.Close()); err != nil {
 				b.Fatal(err)
 			}
 		}
