@@ -4,12 +4,14 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -19,10 +21,13 @@ import (
 	"github.com/ohfw/ohfw/stream"
 )
 
-// manyTools is an MCP server with 200 tools.
-const manyTools = `
+const manyToolsSettings = "[mcp]\nstdio_servers = [{name = \"many\", command = \"python3\", args = [\"./many.py\"]}]\n"
+
+// manyTools returns the source of an MCP server with n tools.
+func manyTools(n int) string {
+	return `
 import json, sys
-tools = [{"name": f"t{i}", "description": "A tool. " * 20, "inputSchema": {"type": "object"}} for i in range(200)]
+tools = [{"name": f"t{i}", "description": "A tool. " * 20, "inputSchema": {"type": "object"}} for i in range(` + strconv.Itoa(n) + `)]
 for line in sys.stdin:
     m = json.loads(line)
     results = {"initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "many", "version": "1"}},
@@ -31,25 +36,35 @@ for line in sys.stdin:
     if "id" in m:
         print(json.dumps({"jsonrpc": "2.0", "id": m["id"], **reply}), flush=True)
 `
+}
+
+func writeFiles(b *testing.B, dir string, files map[string]string) {
+	b.Helper()
+	err := os.MkdirAll(dir, 0o700)
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600))
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+}
 
 // BenchmarkActions plays each action four times in one run. From the log, it
 // reports how long the first took, and the median of the others.
 func BenchmarkActions(b *testing.B) {
-	home, dir := newHome(b), b.TempDir()
+	home, dir := newHome(b), filepath.Join(b.TempDir(), "work")
 	files := map[string]string{
-		"small.html": "<p>hello <a href=#>link</a>",
-		"large.html": strings.Repeat("<p>"+strings.Repeat("Some words of a long page. ", 8)+"<a href=#>link</a></p>\n", 20_000),
-		"large.txt":  strings.Repeat("a line of some forty characters or so..\n", 25_000),
-		"many.py":    manyTools,
-		"mcp.toml":   "[mcp]\nstdio_servers = [{name = \"many\", command = \"python3\", args = [\"./many.py\"]}]\n",
+		"small.html":  "<p>hello <a href=#>link</a>",
+		"large.html":  strings.Repeat("<p>"+strings.Repeat("Some words of a long page. ", 8)+"<a href=#>link</a></p>\n", 20_000),
+		"large.txt":   strings.Repeat("a line of some forty characters or so..\n", 25_000),
+		"many.py":     manyTools(500),
+		"../mcp.toml": manyToolsSettings,
 	}
 	for i := range 1000 {
 		files[fmt.Sprintf(".agents/skills/s%d/SKILL.md", i)] = fmt.Sprintf("---\nname: s%d\ndescription: Skill %d.\ntriggers: [word%d]\n---\n%s", i, i, i, strings.Repeat("Advice. ", 200))
 	}
-	for name, text := range files {
-		_ = os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700)
-		_ = os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)
-	}
+	writeFiles(b, dir, files)
 	large := strings.Repeat("some words ", 100_000)
 	wasm, process := "--plugin="+filepath.Join(testenv.Root(), "examples", "wasm-think"), "--plugin="+filepath.Join(testenv.Root(), "examples", "process-wordcount")
 	if out, err := command(b, home, dir, "actions", "--build", wasm, process).CombinedOutput(); err != nil {
@@ -63,7 +78,7 @@ func BenchmarkActions(b *testing.B) {
 		{"read-1MB", "read", "path", "large.txt"},
 		{"python", "run_ipython", "code", "1+1"}, {"python-10MB", "run_ipython", "code", "print('a line of output\\n' * 600000)"},
 		{"page", "browse", "url", "small.html"}, {"page-5MB", "browse", "url", "large.html"},
-		{"mcp-200-tools", "call_tool_mcp", "name", "t7", "--config=mcp.toml"},
+		{"mcp-500-tools", "call_tool_mcp", "name", "t7", "--config=../mcp.toml"},
 		{"recall-1000-skills", "recall", "recall_type", "workspace_context"},
 	} {
 		b.Run(c[0], func(b *testing.B) {
