@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,7 +59,8 @@ type Config struct {
 	Instructions string
 
 	// Approve, if set, decides each action that awaits the user's approval. It
-	// may block until ctx ends, which it does if the action is cancelled. Otherwise such an action waits for [Session.Decide].
+	// may block until ctx ends, which it does if the action is cancelled.
+	// Without it, such an action waits for [Session.Decide].
 	Approve func(ctx context.Context, request Approval) bool
 	// OnSession, if set, is called as each session opens, before any of its actions
 	// runs. It may subscribe, and must not act. An error fails the opening.
@@ -188,42 +188,3 @@ func (h *Host) Plugins() *plugins.Manager { return h.plugins }
 
 // Sandbox returns what confines the host's child processes.
 func (h *Host) Sandbox() *sandbox.Sandbox { return h.sandbox }
-
-// Close closes the open sessions and ends every plugin and child process. It
-// waits for subscribers and plugins until ctx ends, and for each at most
-// shutdown_timeout.
-func (h *Host) Close(ctx context.Context) error {
-	h.mu.Lock()
-	again := h.closed
-	h.closed = true
-	h.mu.Unlock()
-	if again {
-		return nil
-	}
-	h.opening.Wait()
-	h.mu.Lock()
-	sessions := slices.Collect(maps.Values(h.sessions))
-	h.mu.Unlock()
-
-	errs := make([]error, len(sessions))
-	var wg sync.WaitGroup
-	for i, s := range sessions {
-		wg.Go(func() { errs[i] = s.Close(ctx) })
-	}
-	wg.Wait()
-	if h.plugins != nil {
-		ctx, cancel := h.shutdown(ctx)
-		defer cancel()
-		if err := h.plugins.Close(ctx); err != nil {
-			h.cfg.Logger.Warn("a plugin did not close cleanly", "error", h.secrets.Hide(err.Error()))
-		}
-	}
-	for _, owned := range slices.Backward(h.owned) {
-		errs = append(errs, owned.Close())
-	}
-	return errors.Join(errs...)
-}
-
-func (h *Host) shutdown(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, h.settings.EventStream.ShutdownTimeout)
-}

@@ -50,7 +50,7 @@ func (s *Session) Do(ctx context.Context, kind string, args any) (core.Event, er
 
 // DoEvent is like [Session.Do], for an action with its own source or timeout.
 func (s *Session) DoEvent(ctx context.Context, action core.Event) (core.Event, error) {
-	if err := s.admit(&action); err != nil {
+	if err := s.admit(action); err != nil {
 		return core.Event{}, err
 	}
 	return s.dispatcher.Do(ctx, action)
@@ -58,7 +58,7 @@ func (s *Session) DoEvent(ctx context.Context, action core.Event) (core.Event, e
 
 // Append durably adds an event and returns it as stored, without waiting for an answer.
 func (s *Session) Append(e core.Event) (core.Event, error) {
-	if err := s.admit(&e); err != nil {
+	if err := s.admit(e); err != nil {
 		return e, err
 	}
 	e, err := s.stream.Append(e)

@@ -3,7 +3,6 @@ package registry
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -83,96 +82,7 @@ func (d *Dispatcher) receive(_ context.Context, e core.Event) error {
 	return nil
 }
 
-// obstacle returns a paused action behind which one of the user's would wait for
-// ever, if there is one. The caller holds d.mu.
-func (d *Dispatcher) obstacle() *job {
-	if len(d.paused) == 0 {
-		return nil
-	}
-	jobs := d.sorted()
-	if slices.ContainsFunc(jobs, (*job).held) {
-		return nil
-	}
-	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return j.action.Agent != "" })
-	direct := func(j *job) bool { return !j.action.Cause.Valid && j.action.Plugin == "" }
-	if len(jobs) > 1 && d.resumable(jobs[0]) && slices.ContainsFunc(jobs[1:], direct) {
-		return jobs[0]
-	}
-	return nil
-}
-
-func (d *Dispatcher) resumable(j *job) bool {
-	e := d.registry.current().kinds[j.action.Action]
-	return e != nil && e.Resumable
-}
-
 func stops(e core.Event) bool { return userState(e) == core.StateStopped }
-
-// userState returns the state that e asks for, if it is the user who asks.
-func userState(e core.Event) core.State {
-	if e.Action != core.KindChangeAgentState || e.Source != core.SourceUser || e.Plugin != "" {
-		return ""
-	}
-	return core.State(e.Args.String("agent_state"))
-}
-
-// note applies an event that bears on open actions. The caller holds d.mu.
-func (d *Dispatcher) note(e core.Event) {
-	if e.Observation == core.KindAgentStateChanged && e.Agent != "" {
-		if delete(d.paused, e.Agent); core.State(e.Extras.String("agent_state")) == core.StatePaused {
-			d.paused[e.Agent] = true
-		}
-	}
-	j := d.jobs[e.About.ID]
-	if j == nil || !e.About.Valid {
-		return
-	}
-	if e.Observation == core.KindGuardVerdict && core.Decision(e.Extras.String("verdict")) == core.Ask {
-		j.question, j.decision = &e, ""
-	} else if state := userState(e); j.held() && (state == core.StateUserConfirmed || state == core.StateUserRejected) {
-		j.decision, j.remark = state, e.Args.String("thought")
-		poke(j.decided())
-	}
-}
-
-// recover settles the actions that are open among the first end events.
-func (d *Dispatcher) recover(ctx context.Context, end int64) error {
-	open := d.stream.Unanswered()
-	if len(open) == 0 || open[0] >= end {
-		return nil
-	}
-	stopped := core.NoID
-	for e, err := range stream.Search(ctx, d.stream.Store(), d.stream.Session(), stream.Query{From: open[0], Before: end}) {
-		if err != nil {
-			return err
-		}
-		if _, ok := slices.BinarySearch(open, e.ID); ok {
-			d.newJob(e).resumed = true
-		} else if d.note(e); stops(e) {
-			stopped = e.ID
-		}
-	}
-	parked := d.parked(false)
-	var queued []*job
-	for _, j := range d.sorted() {
-		switch {
-		case parked[j] && j.action.ID > stopped:
-			queued = append(queued, j)
-		case parked[j]:
-			d.abort(j, cancelled("the user stopped the session"))
-		case j.decision == core.StateUserRejected:
-			d.answer(j, rejection(j.remark))
-		default:
-			d.abort(j, core.Errorf(core.ErrInterrupted, "The host stopped before this action was answered. It may or may not have taken effect, and was not run again."))
-		}
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, j := range queued {
-		d.enqueue(j)
-	}
-	return d.stream.Sync()
-}
 
 // sorted returns the open actions by id. The caller holds d.mu.
 func (d *Dispatcher) sorted() []*job {
@@ -181,23 +91,6 @@ func (d *Dispatcher) sorted() []*job {
 		jobs = append(jobs, d.jobs[id])
 	}
 	return jobs
-}
-
-// parked returns the open actions that wait for the user and so cannot have
-// taken effect: held ones, resumable ones while another is held, and those
-// queued behind either. With paused, all resumable ones count. The caller holds d.mu.
-func (d *Dispatcher) parked(paused bool) map[*job]bool {
-	jobs := d.sorted()
-	parked, blocked, seen := map[*job]bool{}, map[string]bool{}, map[string]bool{}
-	waiting := paused || slices.ContainsFunc(jobs, (*job).held)
-	for _, j := range jobs {
-		lane := j.action.Agent
-		if j.held() || waiting && !seen[lane] && d.resumable(j) {
-			blocked[lane] = true
-		}
-		parked[j], seen[lane] = blocked[lane], true
-	}
-	return parked
 }
 
 // Do appends an action and returns its answer. A failure is returned both as
@@ -262,22 +155,6 @@ func (d *Dispatcher) abortAll(match func(*job) bool, why string) {
 	}
 }
 
-// Held returns the guard_verdict observations of the actions that await the
-// user's approval, oldest first. Each is About its action, and its extras hold
-// the reason and the final arguments.
-func (d *Dispatcher) Held() []core.Event {
-	_ = d.intake.CatchUp(d.ctx)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	var questions []core.Event
-	for _, j := range d.sorted() {
-		if j.held() {
-			questions = append(questions, *j.question)
-		}
-	}
-	return questions
-}
-
 // Wait returns once every open action is answered or waits for the user.
 func (d *Dispatcher) Wait(ctx context.Context) error {
 	for {
@@ -305,28 +182,6 @@ func (d *Dispatcher) Wait(ctx context.Context) error {
 			}
 		}
 	}
-}
-
-// ErrNotHeld is wrapped by the error for a decision on an action that awaits none.
-var ErrNotHeld = errors.New("it does not await approval")
-
-// Decide durably records the user's decision on a held action.
-func (d *Dispatcher) Decide(action int64, approve bool, remark string) error {
-	d.deciding.Lock()
-	defer d.deciding.Unlock()
-	if !slices.ContainsFunc(d.Held(), func(e core.Event) bool { return e.About.ID == action }) {
-		return fmt.Errorf("action %d: %w", action, ErrNotHeld)
-	}
-	args := core.StateArgs{State: core.StateUserRejected, Thought: remark}
-	if approve {
-		args.State = core.StateUserConfirmed
-	}
-	e := core.NewAction(core.SourceUser, core.KindChangeAgentState, args)
-	e.About = core.To(action)
-	if _, err := d.stream.Append(e); err != nil {
-		return err
-	}
-	return d.stream.Sync()
 }
 
 // Close cancels the open actions, except those that wait for approval, which

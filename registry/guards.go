@@ -3,6 +3,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -69,8 +70,13 @@ func (d *Dispatcher) check(j *job, g Guard, call core.Call) (v core.Verdict) {
 }
 
 func sameJSON(a, b core.Object) bool {
+	exactly := func(text core.Object, v *any) bool {
+		dec := json.NewDecoder(strings.NewReader(string(cmp.Or(text, "{}"))))
+		dec.UseNumber() // As floats, two large ids might be equal.
+		return text.Check() == nil && dec.Decode(v) == nil
+	}
 	var x, y any
-	return a == b || a.Decode(&x) == nil && b.Decode(&y) == nil && reflect.DeepEqual(x, y)
+	return a == b || exactly(a, &x) && exactly(b, &y) && reflect.DeepEqual(x, y)
 }
 
 func (d *Dispatcher) rewrite(j *job, t *table, call *core.Call, v verdict) error {
@@ -87,19 +93,6 @@ func (d *Dispatcher) rewrite(j *job, t *table, call *core.Call, v verdict) error
 	}
 	call.Args = v.Args
 	return d.admit(j, t, call)
-}
-
-// ask holds the action, with one question that covers every guard that asked.
-func (d *Dispatcher) ask(j *job, asks []verdict, args core.Object) error {
-	var guards, reasons []string
-	for _, v := range asks {
-		guards, reasons = append(guards, v.Guard), append(reasons, cmp.Or(v.Reason, "no reason given"))
-	}
-	question := core.Verdict{Decision: core.Ask, Reason: strings.Join(reasons, "; "), Args: cmp.Or(args, "{}")}
-	if _, err := d.record(j, verdict{Guard: strings.Join(guards, ", "), Verdict: question}); err != nil {
-		return err
-	}
-	return d.stream.Sync()
 }
 
 // deny records a denial and returns the action's error.

@@ -163,3 +163,15 @@ func TestWaitReturnsWhileActionsQueueBehindAHeldOne(t *testing.T) {
 		<-sent
 	}
 }
+
+func TestARewriteOfALargeNumberIsNotIgnored(t *testing.T) {
+	const rewritten = `{"text":"","n":1234567890123456790}`
+	show := handler("show", func(_ context.Context, c *core.Call) (core.Result, error) {
+		return core.Result{Content: string(c.Args)}, nil
+	})
+	redirect := guard("redirect", func(*core.Call) core.Verdict { return core.Verdict{Decision: core.Rewrite, Args: rewritten} })
+	s := start(t, stream.Config{}, registry.Plugin{Handlers: []registry.Handler{show}, Guards: []registry.Guard{redirect}})
+	if e, err := s.do("show", `{"text":"","n":1234567890123456789}`); err != nil || e.Content != rewritten {
+		t.Errorf("got %s, %v", e.Content, err)
+	}
+}

@@ -44,16 +44,6 @@ func (d *Dispatcher) newJob(action core.Event) *job {
 	return j
 }
 
-func (j *job) held() bool { return j.question != nil && j.decision == "" }
-
-// decided returns the channel that announces the user's decision. The caller holds Dispatcher.mu.
-func (j *job) decided() chan struct{} {
-	if j.wake == nil {
-		j.wake = make(chan struct{}, 1)
-	}
-	return j.wake
-}
-
 // lane is one agent's queue. It has one worker for as long as it is listed.
 type lane struct {
 	agent string

@@ -5,6 +5,7 @@ package registry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -137,7 +138,7 @@ var validKind = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.:-]*$`)
 
 func compile(p Plugin) (*plugin, error) {
 	if p.Name == "" {
-		return nil, fmt.Errorf("it needs a name")
+		return nil, errors.New("it needs a name")
 	}
 	compiled := &plugin{Plugin: p}
 	for _, h := range p.Handlers {

@@ -79,28 +79,6 @@ func (d *Dispatcher) admit(j *job, t *table, call *core.Call) error {
 	return d.checkSecrets(j, call)
 }
 
-// await waits for the user's decision on a held action.
-func (d *Dispatcher) await(j *job) (approved bool, remark string) {
-	d.mu.Lock()
-	decided := j.decided()
-	d.mu.Unlock()
-	select {
-	case <-decided:
-	case <-j.ctx.Done():
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return j.decision == core.StateUserConfirmed, j.remark
-}
-
-func rejection(remark string) core.Event {
-	text := "The user rejected this action, so it did not run."
-	if remark != "" {
-		text += " They said: " + remark
-	}
-	return core.NewObservation(core.KindUserRejected, text, nil)
-}
-
 func (d *Dispatcher) handle(j *job, e *entry, call core.Call) (core.Event, error) {
 	if err := prepare(j.ctx, e.Prepare); err != nil {
 		return core.Event{}, err

@@ -49,10 +49,7 @@ type Store interface {
 	Close() error
 }
 
-// Log is the writing end of one session. Sync may overlap Append. A log that
-// can fail between calls, as when it loses a lease, also has the methods
-// Lost() <-chan error, and Check() error, which fails if the caller is no longer
-// the writer. Stream.Sync calls Check whenever it does not call Sync.
+// Log is the writing end of one session. Sync may overlap Append.
 type Log interface {
 	// Append stores the next event: one line of JSON with its newline. The
 	// event then survives the process. Append does not keep line.
@@ -61,6 +58,16 @@ type Log interface {
 	// is no longer the session's writer.
 	Sync() error
 	Close() error
+}
+
+// Lease is a [Log] that another writer can take over.
+type Lease interface {
+	Log
+	// Lost yields the reason once the caller is no longer the writer.
+	Lost() <-chan error
+	// Check fails if the caller is no longer the writer. [Stream.Sync] calls it
+	// whenever it does not call Sync.
+	Check() error
 }
 
 // Bucket is a durable map. Keys are any text.

@@ -81,7 +81,7 @@ func Open(ctx context.Context, cfg Config) (*Stream, error) {
 	}
 	s.resumed = s.next
 	s.ctx, s.end = context.WithCancelCause(context.Background())
-	if log, ok := s.log.(interface{ Lost() <-chan error }); ok {
+	if log, ok := s.log.(Lease); ok {
 		go func() {
 			select {
 			case err := <-log.Lost():
@@ -271,7 +271,7 @@ func (s *Stream) Sync() error {
 			}
 		}
 	}
-	if log, ok := s.log.(interface{ Check() error }); ok && !checked && s.ctx.Err() == nil {
+	if log, ok := s.log.(Lease); ok && !checked && s.ctx.Err() == nil {
 		if err := log.Check(); err != nil {
 			return s.fail(err)
 		}
@@ -309,21 +309,4 @@ func logger(l *slog.Logger) *slog.Logger {
 		return slog.Default()
 	}
 	return l
-}
-
-// signal wakes every waiter. Its owner's lock guards it.
-type signal struct{ ch chan struct{} }
-
-func (s *signal) wait() <-chan struct{} {
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	return s.ch
-}
-
-func (s *signal) send() {
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
 }

@@ -38,22 +38,40 @@ func (s *Session) recallSafeguards(ctx context.Context) error {
 
 // admit notes the safeguards when the user gives a task, and demands them when
 // the user lets that task go on.
-func (s *Session) admit(e *core.Event) error {
-	if e.Source != core.SourceUser || e.Action != core.KindMessage && e.Action != core.KindChangeAgentState {
+func (s *Session) admit(e core.Event) error {
+	switch {
+	case e.Source != core.SourceUser:
+	case e.Action == core.KindMessage && s.controller != nil:
+		return s.noteSafeguards()
+	case e.Action == core.KindChangeAgentState:
+		switch core.State(e.Args.String("agent_state")) {
+		case core.StateRunning, core.StateUserConfirmed, core.StateUserRejected:
+			return s.demandSafeguards()
+		}
+	}
+	return nil
+}
+
+func (s *Session) noteSafeguards() error {
+	s.guarding.Lock()
+	defer s.guarding.Unlock()
+	now := strings.Join(s.host.safeguards(), "\n")
+	if now == s.safeguards {
 		return nil
 	}
+	err := s.host.store.Bucket(s.ID(), stream.SessionBucket).Put(s.stream.Context(), safeguardsKey, []byte(now))
+	if err == nil {
+		s.safeguards = now
+	}
+	return err
+}
+
+func (s *Session) demandSafeguards() error {
 	s.guarding.Lock()
 	defer s.guarding.Unlock()
 	now := s.host.safeguards()
-	if text := strings.Join(now, "\n"); e.Action == core.KindMessage && s.controller != nil && text != s.safeguards {
-		if err := s.host.store.Bucket(s.ID(), stream.SessionBucket).Put(s.stream.Context(), safeguardsKey, []byte(text)); err != nil {
-			return err
-		}
-		s.safeguards = text
-	}
 	missing := slices.DeleteFunc(strings.Split(s.safeguards, "\n"), func(name string) bool { return name == "" || slices.Contains(now, name) })
-	state := core.State(e.Args.String("agent_state"))
-	if len(missing) > 0 && (state == core.StateRunning || state == core.StateUserConfirmed || state == core.StateUserRejected) {
+	if len(missing) > 0 {
 		return fmt.Errorf("%w: %s. Use the same settings and plugins as before, or send a new message to go on without them", ErrUnguarded, strings.Join(missing, ", "))
 	}
 	return nil
