@@ -38,8 +38,11 @@ type library struct {
 	byName   map[string]*skill // by folded name
 	onDemand bool              // there is something that only invoke_skill shows
 	problems []problem
-	parsed   map[string]parsed // by file
+	parsed   map[location]parsed
 }
+
+// location names a file in the workspace or in one of the user's folders.
+type location struct{ base, file string }
 
 type problem struct {
 	file, cause string
@@ -116,7 +119,7 @@ type loader struct {
 
 // load reads the library, parsing only the files that differ from old's.
 func load(ctx context.Context, cfg *Config, workspace string, old *library) *library {
-	lib := &library{byName: map[string]*skill{}, parsed: make(map[string]parsed, len(old.parsed))}
+	lib := &library{byName: make(map[string]*skill, len(old.byName)), parsed: make(map[location]parsed, len(old.parsed))}
 	l := &loader{library: lib, ctx: ctx, old: old, off: map[string]bool{}}
 	for _, name := range cfg.Disabled {
 		l.off[fold(name)] = true
@@ -173,13 +176,7 @@ func (l *loader) walk(top, rel string, above []fs.FileInfo) {
 	dir := path.Join(top, rel)
 	entries := l.list(dir)
 	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), skillFile) }); i >= 0 {
-		l.add(path.Join(dir, entries[i].Name()), func(text string) (*skill, error) {
-			s, err := parse(filepath.Base(filepath.Join(l.base, dir)), text, true)
-			if err == nil {
-				s.folder = dir
-			}
-			return s, err
-		})
+		l.addSkill(dir, entries[i].Name())
 		if rel != "" { // Its other files belong to the skill.
 			return
 		}
@@ -196,7 +193,10 @@ func (l *loader) walk(top, rel string, above []fs.FileInfo) {
 		case entry.Name()[0] == '.' || entry.Name() == "node_modules" || strings.EqualFold(entry.Name(), "README.md"):
 		case strings.EqualFold(ext, ".md") && !entry.IsDir():
 			l.add(file, func(text string) (*skill, error) { return parse(strings.TrimSuffix(name, ext), text, false) })
-		case !entry.Type().IsRegular():
+		case entry.Type().IsRegular():
+		case l.unchanged(file + "/" + skillFile): // The folder need not be listed.
+			l.addSkill(file, skillFile)
+		default:
 			info, err := l.tree.Stat(file)
 			switch {
 			case err != nil:
@@ -227,6 +227,16 @@ func (l *loader) list(dir string) []fs.DirEntry {
 	return entries
 }
 
+func (l *loader) addSkill(dir, name string) {
+	l.add(path.Join(dir, name), func(text string) (*skill, error) {
+		s, err := parse(filepath.Base(filepath.Join(l.base, dir)), text, true)
+		if err == nil {
+			s.folder = dir
+		}
+		return s, err
+	})
+}
+
 // add puts a file's skill in the library, unless it is disabled, empty or there already.
 func (l *loader) add(file string, parse func(text string) (*skill, error)) {
 	s, err := l.read(file, parse)
@@ -249,31 +259,63 @@ func (l *loader) add(file string, parse func(text string) (*skill, error)) {
 	}
 }
 
+// unchanged reports whether a file is the one that the old library read, and if so
+// carries its outcome over. It reads nothing, so it can take the direct path, where
+// an [os.Root] would open each folder on the way.
+func (l *loader) unchanged(file string) bool {
+	key := location{l.base, file}
+	if _, done := l.parsed[key]; done {
+		return true
+	}
+	p, known := l.old.parsed[key]
+	if !known {
+		return false
+	}
+	info, err := os.Stat(filepath.Join(l.base, file))
+	if err != nil || !os.SameFile(p.info, info) || p.info.Size() != info.Size() || !p.info.ModTime().Equal(info.ModTime()) {
+		return false
+	}
+	l.parsed[key] = p
+	return true
+}
+
 func (l *loader) read(file string, parse func(text string) (*skill, error)) (*skill, error) {
+	key := location{l.base, file}
+	if l.unchanged(file) {
+		p := l.parsed[key]
+		if err := l.count(p.info); err != nil {
+			return nil, err
+		}
+		return p.skill, p.err
+	}
 	info, err := l.tree.Stat(file)
+	if err == nil {
+		err = l.count(info)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if l.bytes += min(info.Size(), maxFile); l.bytes > maxBytes {
-		return nil, fmt.Errorf("the files before it reach the limit of %d MiB for all skills", maxBytes>>20)
+	text, err := readText(l.tree, file)
+	if err != nil {
+		return nil, err
 	}
-	key := l.base + "\x00" + file
-	p, known := l.old.parsed[key]
-	if !known || !os.SameFile(p.info, info) || p.info.Size() != info.Size() || !p.info.ModTime().Equal(info.ModTime()) {
-		text, err := readText(l.tree, file)
-		if err != nil {
-			return nil, err
-		}
-		p = parsed{info: info}
-		if p.skill, p.err = parse(text); p.err == nil {
-			p.skill.base, p.skill.local = l.base, l.local
-		}
+	p := parsed{info: info}
+	if p.skill, p.err = parse(text); p.err == nil {
+		p.skill.base, p.skill.local = l.base, l.local
 	}
 	// A file that has just changed can change again within its clock's tick.
 	if time.Since(info.ModTime()).Abs() > 2*time.Second {
 		l.parsed[key] = p
 	}
 	return p.skill, p.err
+}
+
+// count adds a file to the size of all.
+func (l *loader) count(info fs.FileInfo) error {
+	if l.bytes += min(info.Size(), maxFile); l.bytes > maxBytes {
+		return fmt.Errorf("the files before it reach the limit of %d MiB for all skills", maxBytes>>20)
+	}
+	return nil
 }
 
 func (l *loader) report(file string, err error) {
