@@ -236,7 +236,7 @@ func serve(t *testing.T, name string, turns ...llmtest.Turn) (llm.Model, *llmtes
 	return dial(t, server.Config(name+"/m")), server
 }
 
-func dial(t *testing.T, cfg llm.Config) llm.Model {
+func dial(t testing.TB, cfg llm.Config) llm.Model {
 	model, err := provider.Open(cfg)
 	must(t, err)
 	t.Cleanup(func() { _ = model.(io.Closer).Close() })

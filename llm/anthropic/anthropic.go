@@ -21,7 +21,7 @@ import (
 // New returns the model that the server calls cfg.Model, with no provider prefix. It
 // makes no request. The model is an [io.Closer], which releases idle connections.
 func New(cfg llm.Config) (llm.Model, error) {
-	return remote.New(cfg, remote.API{Name: "anthropic", Suffixes: []string{"/messages", "/v1"}, ValidID: prompt.Identifier, Body: body, Stream: stream})
+	return remote.New(cfg, remote.API{Name: "anthropic", Suffixes: []string{"/messages", "/v1"}, ValidID: prompt.Identifier, Write: write, Stream: stream})
 }
 
 func stream(ctx context.Context, a *remote.Attempt, body []byte) (*llm.Reply, error) {

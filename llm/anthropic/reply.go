@@ -63,18 +63,10 @@ type partial struct {
 func (r *reader) read(events ssestream.Decoder) (*llm.Reply, error) {
 	r.byIndex = map[int]*partial{}
 	for events.Next() {
-		frame := events.Event()
-		if frame.Type == "error" {
-			return nil, remote.Refusal(frame.Data)
-		}
-		if string(frame.Data) == "[DONE]\n" {
-			break
-		}
 		var e event
-		if err := r.Decode(frame.Data, &e); err != nil {
+		if done, err := r.Decode(events.Event().Type, events.Event().Data, &e); err != nil {
 			return nil, err
-		}
-		if e.Type == "message_stop" {
+		} else if done || e.Type == "message_stop" {
 			break
 		}
 		r.add(&e)

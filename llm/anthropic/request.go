@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/llm/internal/prompt"
 	"github.com/ohfw/ohfw/llm/internal/remote"
 )
 
@@ -26,9 +27,6 @@ type (
 		Output struct {
 			Effort string `json:"effort"`
 		} `json:"output_config,omitzero"`
-		Tools    []tool    `json:"tools,omitempty"`
-		System   []block   `json:"system,omitempty"`
-		Messages []message `json:"messages"`
 	}
 	tool struct {
 		Name        string          `json:"name"`
@@ -73,54 +71,68 @@ type part struct {
 
 const minBudget = 1024
 
-func body(m *remote.Model, req *llm.Request) any {
-	c := &m.Config
-	out := request{Model: c.Model, Stream: true, MaxTokens: cmp.Or(c.MaxOutputTokens, 32_000), System: blocks(req.System, nil)}
-	for _, t := range req.Tools {
-		out.Tools = append(out.Tools, tool(t))
-	}
-	out.Messages = make([]message, 0, len(req.Messages))
-	for i := range req.Messages {
-		out.add(&req.Messages[i])
-	}
-	if out.think(c); out.Thinking.Type == "" {
+// form says how an exchange is sent.
+type form uint64
+
+const (
+	cached     form = 1 << iota // the prompt is to be cached up to its end
+	noThinking                  // its thinking is left out
+)
+
+func write(b *remote.Body, m *remote.Model, req *llm.Request) {
+	c, exchanges := &m.Config, prompt.Exchanges(req.Messages)
+	out := request{Model: c.Model, Stream: true, MaxTokens: cmp.Or(c.MaxOutputTokens, 32_000)}
+	if out.think(c, exchanges); out.Thinking.Type == "" {
 		out.Temperature, out.TopK = c.Temperature, c.TopK
 		// 1 changes nothing, and recent models refuse it beside a temperature.
 		if c.TopP != nil && *c.TopP != 1 {
 			out.TopP = c.TopP
 		}
 	}
-	if c.CachingPrompt == nil || *c.CachingPrompt {
-		// The end of the last prompt is marked too, since the API looks back only 20 blocks.
-		markCache(out.System)
-		for i := len(out.Messages) - 1; i >= max(0, len(out.Messages)-3); i -= 2 {
-			markCache(out.Messages[i].Content)
-		}
+	var early, late form
+	if out.Thinking.Type == "" && needsBudget(c.Model) {
+		early = noThinking
 	}
-	return &out
+	if late = early; c.CachingPrompt == nil || *c.CachingPrompt {
+		late |= cached
+	}
+	b.Fields(&out)
+	b.Tools(req.Tools, func(t llm.Tool) any { return tool(t) })
+	if req.System != "" {
+		b.Messages("system", []llm.Message{{Text: req.System}}, 0, func() any { return late.mark(blocks(req.System, nil)) })
+	}
+	for i, exchange := range exchanges {
+		f := early
+		// The end of the last prompt is marked too, since the API looks back only 20 blocks.
+		if i >= len(exchanges)-2 {
+			f = late
+		}
+		b.Messages("messages", exchange, uint64(f), func() any { return f.messages(exchange) })
+	}
 }
 
-func markCache(blocks []block) {
-	if len(blocks) > 0 {
+func (f form) mark(blocks []block) []block {
+	if f&cached != 0 {
 		blocks[len(blocks)-1].Cache = json.RawMessage(`{"type":"ephemeral"}`)
 	}
+	return blocks
 }
 
-// add appends a message. Tool results and the user's text after them share one.
-func (r *request) add(m *llm.Message) {
-	if m.Role == llm.RoleAssistant {
-		r.Messages = append(r.Messages, message{m.Role, assistant(m)})
-		return
+// messages converts an exchange. Tool results and the user's text after them share one message.
+func (f form) messages(exchange []llm.Message) (out []message) {
+	var answer []block
+	for i := range exchange {
+		switch m := &exchange[i]; m.Role {
+		case llm.RoleAssistant:
+			content := slices.DeleteFunc(assistant(m), func(b block) bool { return f&noThinking != 0 && isThinking(b.Type) })
+			out = append(out, message{m.Role, content})
+		case llm.RoleTool:
+			answer = append(answer, block{Type: "tool_result", CallID: m.CallID, IsError: m.IsError, Content: blocks(m.Text, m.Images)})
+		default:
+			answer = append(answer, blocks(m.Text, m.Images)...)
+		}
 	}
-	content := blocks(m.Text, m.Images)
-	if m.Role == llm.RoleTool {
-		content = []block{{Type: "tool_result", CallID: m.CallID, IsError: m.IsError, Content: content}}
-	}
-	if n := len(r.Messages); n > 0 && r.Messages[n-1].Role == llm.RoleUser {
-		r.Messages[n-1].Content = append(r.Messages[n-1].Content, content...)
-	} else {
-		r.Messages = append(r.Messages, message{llm.RoleUser, content})
-	}
+	return append(out, message{llm.RoleUser, f.mark(answer)})
 }
 
 func blocks(text string, images []llm.Image) []block {
@@ -181,7 +193,7 @@ func toolUse(c llm.ToolCall) block {
 func isThinking(kind string) bool { return kind == "thinking" || kind == "redacted_thinking" }
 
 // think turns reasoning_effort into the kind of thinking that the model has.
-func (r *request) think(c *llm.Config) {
+func (r *request) think(c *llm.Config, exchanges [][]llm.Message) {
 	effort := strings.Replace(c.ReasoningEffort, "minimal", "low", 1)
 	wanted := effort != "" && effort != "none"
 	if !needsBudget(c.Model) {
@@ -191,12 +203,8 @@ func (r *request) think(c *llm.Config) {
 		return
 	}
 	budget := min(cmp.Or(map[string]int64{"low": 2048, "medium": 8192}[effort], 16_000), r.MaxTokens/2)
-	if wanted && budget >= minBudget && r.turnThinks() {
+	if wanted && budget >= minBudget && turnThinks(exchanges) {
 		r.Thinking.Type, r.Thinking.Budget = "enabled", budget
-		return
-	}
-	for i, m := range r.Messages {
-		r.Messages[i].Content = slices.DeleteFunc(m.Content, func(b block) bool { return isThinking(b.Type) })
 	}
 }
 
@@ -209,11 +217,10 @@ func needsBudget(model string) bool {
 
 // turnThinks reports whether the assistant's turn is new or began with thinking. Thinking
 // with a budget cannot start in the middle of a run of tool calls.
-func (r *request) turnThinks() bool {
-	for i := len(r.Messages) - 1; i >= 0; i -= 2 {
-		if r.Messages[i].Content[0].Type != "tool_result" {
-			return i == len(r.Messages)-1 || isThinking(r.Messages[i+1].Content[0].Type)
-		}
+func turnThinks(exchanges [][]llm.Message) bool {
+	start := len(exchanges)
+	for len(exchanges[start-1][0].ToolCalls) > 0 { // The first exchange is the user's, and has none.
+		start--
 	}
-	return false
+	return start == len(exchanges) || isThinking(assistant(&exchanges[start][0])[0].Type)
 }

@@ -27,13 +27,15 @@ func checkWire(req *Request, stream bool) error {
 	if req.Model == "" || !stream {
 		return errors.New("llmtest: the request must name a model and ask for a stream")
 	}
+	named := map[string]bool{}
 	for i, t := range req.Tools {
 		if !identifier().MatchString(t.Name) {
 			return fmt.Errorf("tools.%d.name: %q does not match %s", i, t.Name, identifier())
 		}
-		if slices.ContainsFunc(req.Tools[:i], func(u llm.Tool) bool { return u.Name == t.Name }) {
+		if named[t.Name] {
 			return fmt.Errorf("tools.%d.name: tool names must be unique", i)
 		}
+		named[t.Name] = true
 		if err := checkSchema(t.Schema); err != nil {
 			return fmt.Errorf("tools.%d: invalid schema for %q: %w", i, t.Name, err)
 		}

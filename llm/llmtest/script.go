@@ -7,6 +7,7 @@ package llmtest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -84,7 +85,8 @@ func (s *script) Remaining() int {
 	return len(s.turns)
 }
 
-// SetContextWindow makes a prompt of more than that many [Tokens] overflow. Zero is no limit.
+// SetContextWindow makes a prompt of more than that many tokens overflow, at one
+// for every four bytes. Zero is no limit.
 func (s *script) SetContextWindow(tokens int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,7 +98,7 @@ func (s *script) next(req *llm.Request) (Turn, *llm.Error) {
 	if err := checkPairs(req.Messages); err != nil {
 		return Turn{}, badRequest(err)
 	}
-	prompt := Tokens(req)
+	prompt := promptTokens(req)
 	t, err := s.take(prompt)
 	if err != nil {
 		return Turn{}, err
@@ -139,9 +141,9 @@ func badRequest(err error) *llm.Error {
 	return &llm.Error{ID: llm.ErrBadRequest, Message: err.Error()}
 }
 
-// Tokens returns the size of a prompt as the scripted models count it: one token for
+// promptTokens returns the size of a prompt as the scripted models count it: one token for
 // every four bytes of text, tool definitions included, and 100 for an image.
-func Tokens(req *llm.Request) int64 {
+func promptTokens(req *llm.Request) int64 {
 	size := len(req.System)
 	for _, t := range req.Tools {
 		size += len(t.Name) + len(t.Description) + len(t.Schema)
@@ -160,7 +162,7 @@ func tokens(bytes int) int64 { return int64(bytes+3) / 4 }
 // checkPairs requires that each call is answered once, before any other message.
 func checkPairs(messages []llm.Message) error {
 	if len(messages) == 0 {
-		return fmt.Errorf("messages: at least one message is required")
+		return errors.New("messages: at least one message is required")
 	}
 	var open []string
 	for i, m := range messages {

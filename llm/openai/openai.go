@@ -21,7 +21,7 @@ import (
 // New returns the model that the server calls cfg.Model, with no provider prefix. It
 // makes no request. The model is an [io.Closer], which releases idle connections.
 func New(cfg llm.Config) (llm.Model, error) {
-	return remote.New(cfg, remote.API{Name: "openai", Suffixes: []string{"/chat/completions"}, ValidID: validID, Body: body, Stream: stream})
+	return remote.New(cfg, remote.API{Name: "openai", Suffixes: []string{"/chat/completions"}, ValidID: validID, Write: write, Stream: stream})
 }
 
 // validID allows OpenAI's 40 characters, and the longer ids in which a LiteLLM proxy

@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"strings"
@@ -106,16 +105,12 @@ func (r *reader) read(events ssestream.Decoder) (*llm.Reply, error) {
 	r.byIndex, r.byID = map[int]*call{}, map[string]*call{}
 	done := false
 	for events.Next() {
-		event := events.Event()
-		if done = bytes.HasPrefix(event.Data, []byte("[DONE]")); done {
-			break
-		}
-		if event.Type == "error" {
-			return nil, remote.Refusal(event.Data)
-		}
 		var c chunk
-		if err := r.Decode(event.Data, &c); err != nil {
+		var err error
+		if done, err = r.Decode(events.Event().Type, events.Event().Data, &c); err != nil {
 			return nil, err
+		} else if done {
+			break
 		}
 		r.add(&c)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/llm/internal/prompt"
 	"github.com/ohfw/ohfw/llm/internal/remote"
 )
 
@@ -19,15 +20,13 @@ type (
 		StreamOptions struct {
 			IncludeUsage bool `json:"include_usage"`
 		} `json:"stream_options,omitzero"`
-		Temperature         *float64  `json:"temperature,omitempty"`
-		TopP                *float64  `json:"top_p,omitempty"`
-		TopK                *int64    `json:"top_k,omitempty"`
-		Seed                *int64    `json:"seed,omitempty"`
-		ReasoningEffort     string    `json:"reasoning_effort,omitempty"`
-		MaxTokens           int64     `json:"max_tokens,omitempty"`
-		MaxCompletionTokens int64     `json:"max_completion_tokens,omitempty"`
-		Tools               []tool    `json:"tools,omitempty"`
-		Messages            []message `json:"messages"`
+		Temperature         *float64 `json:"temperature,omitempty"`
+		TopP                *float64 `json:"top_p,omitempty"`
+		TopK                *int64   `json:"top_k,omitempty"`
+		Seed                *int64   `json:"seed,omitempty"`
+		ReasoningEffort     string   `json:"reasoning_effort,omitempty"`
+		MaxTokens           int64    `json:"max_tokens,omitempty"`
+		MaxCompletionTokens int64    `json:"max_completion_tokens,omitempty"`
 	}
 	tool struct {
 		Type     string   `json:"type"`
@@ -70,7 +69,7 @@ type state struct {
 	Calls map[int]any `json:"calls,omitempty"`
 }
 
-func body(m *remote.Model, req *llm.Request) any {
+func write(b *remote.Body, m *remote.Model, req *llm.Request) {
 	c, service := &m.Config, m.Service().Name
 	out := request{
 		Model: c.Model, Stream: true, Temperature: c.Temperature, TopP: c.TopP, TopK: c.TopK, Seed: c.Seed,
@@ -81,35 +80,43 @@ func body(m *remote.Model, req *llm.Request) any {
 	if service == "openai" || strings.HasSuffix(m.Base.Hostname(), ".azure.com") {
 		out.MaxTokens, out.MaxCompletionTokens = 0, c.MaxOutputTokens
 	}
-	for _, t := range req.Tools {
-		out.Tools = append(out.Tools, tool{"function", function{Name: t.Name, Description: t.Description, Parameters: t.Schema}})
+	b.Fields(&out)
+	b.Tools(req.Tools, func(t llm.Tool) any {
+		return tool{"function", function{Name: t.Name, Description: t.Description, Parameters: t.Schema}}
+	})
+	add := func(exchange []llm.Message) {
+		b.Messages("messages", exchange, 0, func() any { return messages(exchange, c.Model, service) })
 	}
-
-	out.Messages = make([]message, 0, len(req.Messages)+1)
 	if req.System != "" {
-		out.Messages = append(out.Messages, message{Role: "system", Content: req.System})
+		add([]llm.Message{{Role: "system", Text: req.System}})
 	}
+	for _, exchange := range prompt.Exchanges(req.Messages) {
+		add(exchange)
+	}
+}
+
+func messages(exchange []llm.Message, model, service string) (out []message) {
 	// Only a user message can hold images, so those of tool results wait for the last result.
 	var waiting []object
-	for i := range req.Messages {
-		switch msg := &req.Messages[i]; {
+	for i := range exchange {
+		switch msg := &exchange[i]; {
 		case msg.Role == llm.RoleAssistant:
-			out.Messages = append(out.Messages, assistant(msg, c.Model, service))
+			out = append(out, assistant(msg, model, service))
 		case msg.Role == llm.RoleTool:
-			out.Messages = append(out.Messages, message{Role: msg.Role, Content: &msg.Text, ToolCallID: msg.CallID})
+			out = append(out, message{Role: msg.Role, Content: &msg.Text, ToolCallID: msg.CallID})
 			if len(msg.Images) > 0 {
 				waiting = appendParts(waiting, "Images from the tool call "+msg.CallID+":", msg.Images)
 			}
-			if waiting != nil && (i+1 == len(req.Messages) || req.Messages[i+1].Role == llm.RoleAssistant) {
-				out.Messages, waiting = append(out.Messages, message{Role: llm.RoleUser, Content: waiting}), nil
-			}
 		case waiting != nil || len(msg.Images) > 0:
-			out.Messages, waiting = append(out.Messages, message{Role: msg.Role, Content: appendParts(waiting, msg.Text, msg.Images)}), nil
+			waiting = appendParts(waiting, msg.Text, msg.Images)
 		default:
-			out.Messages = append(out.Messages, message{Role: msg.Role, Content: &msg.Text})
+			out = append(out, message{Role: msg.Role, Content: &msg.Text})
 		}
 	}
-	return &out
+	if waiting != nil {
+		out = append(out, message{Role: llm.RoleUser, Content: waiting})
+	}
+	return out
 }
 
 func appendParts(parts []object, text string, images []llm.Image) []object {
@@ -124,7 +131,10 @@ func appendParts(parts []object, text string, images []llm.Image) []object {
 }
 
 func assistant(msg *llm.Message, model, service string) message {
-	s := decodeState(msg.State)
+	var s state
+	if json.Unmarshal(msg.State, &s) != nil {
+		s = state{}
+	}
 	out := message{Role: msg.Role, reasoning: s.reasoning, ToolCalls: make([]toolCall, len(msg.ToolCalls))}
 	if msg.Text != "" {
 		out.Content = &msg.Text
@@ -141,15 +151,4 @@ func assistant(msg *llm.Message, model, service string) message {
 		out.ToolCalls[0].Extra = object{"google": object{"thought_signature": "skip_thought_signature_validator"}}
 	}
 	return out
-}
-
-func decodeState(data json.RawMessage) state {
-	if data == nil {
-		return state{}
-	}
-	var s state
-	if json.Unmarshal(data, &s) != nil {
-		return state{}
-	}
-	return s
 }

@@ -1,8 +1,11 @@
 package provider_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"image"
+	"image/png"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -188,4 +191,47 @@ func BenchmarkHistory(b *testing.B) {
 			})
 		}
 	}
+}
+
+// A model keeps what it has encoded, which must never stand in for anything else.
+func TestEveryChangeIsSent(t *testing.T) {
+	both(t, func(t *testing.T, model string) {
+		s := serve(t, llmtest.Turn{Thinking: "hm"}.And("run", `{"a":1}`), llmtest.Turn{Text: "ok", Repeat: true})
+		used, req := open(t, s.Config(model)), hello()
+		req.System, req.Tools = "hello", []llm.Tool{{Name: "run"}}
+		step(t, used, req)
+		call, answer := &req.Messages[1].ToolCalls[0], &req.Messages[2]
+		picture := func(width int) []llm.Image {
+			var data bytes.Buffer
+			_ = png.Encode(&data, image.NewGray(image.Rect(0, 0, width, 1)))
+			return []llm.Image{{Data: data.Bytes()}}
+		}
+		more := []llm.Message{{Role: llm.RoleAssistant, Text: "ok"}, user("go on")}
+		for i, change := range []func(){
+			func() {},
+			func() { req.System = "other" },
+			func() { req.Tools[0].Description = "other" },
+			func() { req.Tools[0].Schema = []byte(`{"type":"object","properties":{"a":{}}}`) },
+			func() { req.Tools[0].Name = "walk" },
+			func() { req.Messages[1].Text = "other" },
+			func() { call.Name = "walk" },
+			func() { call.Arguments = `{"a":2}` },
+			func() { call.Arguments = `{"a":` },
+			func() { call.ID, answer.CallID = "other", "other" },
+			func() { req.Messages[1].State = nil },
+			func() { answer.Text = "other" },
+			func() { answer.IsError = true },
+			func() { answer.Images = picture(1) },
+			func() { answer.Images = picture(2) },
+			func() { req.Messages = append(req.Messages, more...) },
+			func() { req.Messages = append(req.Messages, more...) },
+		} {
+			change()
+			generate(t, used, req)
+			generate(t, open(t, s.Config(model)), req)
+			if sent := s.Requests()[1+2*i:]; !bytes.Equal(sent[0].Body, sent[1].Body) {
+				t.Fatalf("after change %d, sent\n%s\nwhere a new model sends\n%s", i, sent[0].Body, sent[1].Body)
+			}
+		}
+	})
 }

@@ -3,7 +3,6 @@ package prompt
 import (
 	"hash/maphash"
 	"strings"
-	"sync"
 
 	"github.com/ohfw/ohfw/internal/picture"
 	"github.com/ohfw/ohfw/llm"
@@ -21,8 +20,8 @@ func (b *builder) content(m llm.Message) (string, []llm.Image) {
 	var kept []llm.Image
 	for _, img := range m.Images {
 		v := verdict{problem: "images are off for this model"}
-		if !b.NoImages {
-			v = b.images.get(img.Data, judge)
+		if !b.noImages {
+			v = b.images.Get(maphash.Bytes(b.seed, img.Data), func() (verdict, int) { return judge(img.Data), 0 })
 		}
 		if v.problem == "" {
 			kept = append(kept, llm.Image{MediaType: v.mediaType, Data: img.Data})
@@ -42,26 +41,4 @@ func judge(data []byte) verdict {
 		return verdict{problem: err.Error()}
 	}
 	return verdict{mediaType: mediaType}
-}
-
-// memo caches a function of bytes, without keeping the bytes.
-type memo[V any] struct {
-	mu     sync.Mutex
-	seed   maphash.Seed
-	values map[uint64]V
-}
-
-func (m *memo[V]) get(data []byte, compute func([]byte) V) V {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.values == nil || len(m.values) >= 4096 {
-		m.seed, m.values = maphash.MakeSeed(), map[uint64]V{}
-	}
-	key := maphash.Bytes(m.seed, data)
-	v, ok := m.values[key]
-	if !ok {
-		v = compute(data)
-		m.values[key] = v
-	}
-	return v
 }

@@ -9,58 +9,72 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/llm/internal/memo"
 )
 
-// Options say what one API accepts.
-type Options struct {
-	ValidID  func(callID string) bool
-	NoImages bool
-}
-
-// Repairer remembers its verdicts on schemas and images. It is safe for concurrent use.
+// Repairer remembers its verdicts on arguments and images. It is safe for concurrent use.
 type Repairer struct {
-	schemas memo[json.RawMessage]
-	images  memo[verdict]
+	validID   func(callID string) bool
+	seed      maphash.Seed
+	arguments memo.Cache[string]
+	images    memo.Cache[verdict]
 }
 
-// Repair returns a copy of req in which:
+// NewRepairer returns a Repairer for an API that accepts the call ids that validID does.
+func NewRepairer(validID func(callID string) bool) *Repairer {
+	return &Repairer{validID: validID, seed: maphash.MakeSeed()}
+}
+
+// Repair returns a copy of the messages in which:
 //   - the conversation starts with the user, does not end with the assistant, and has no
 //     two user or assistant messages in a row;
 //   - no text is blank, unless the message has calls or images;
 //   - each call has a valid unique id, a valid name and a JSON object as its
 //     arguments, and its result follows in the calls' order;
-//   - each image decodes, and has its true media type.
+//   - each image decodes, and has its true media type; with noImages, each is a note.
 //
 // Invalid UTF-8 in text is left to encoding/json, which replaces it.
-func (r *Repairer) Repair(req *llm.Request, opts Options) *llm.Request {
+func (r *Repairer) Repair(messages []llm.Message, noImages bool) []llm.Message {
 	b := builder{
-		Repairer: r, Options: opts,
-		out: make([]llm.Message, 0, len(req.Messages)+2),
-		ids: make(map[string]bool, len(req.Messages)/2),
+		Repairer: r, noImages: noImages,
+		out: make([]llm.Message, 0, len(messages)+2),
+		ids: make(map[string]bool, len(messages)/2),
 	}
 	var last llm.Message // the assistant message that the messages from start on follow
 	start := 0
-	for i, m := range req.Messages {
+	for i, m := range messages {
 		if m.Role == llm.RoleAssistant && (len(m.ToolCalls) > 0 || !blank(m.Text)) {
-			b.exchange(last, req.Messages[start:i])
+			b.exchange(last, messages[start:i])
 			last, start = m, i+1
 		}
 	}
-	b.exchange(last, req.Messages[start:])
-	return &llm.Request{System: trimBlank(req.System), Messages: b.out, Tools: r.tools(req.Tools)}
+	b.exchange(last, messages[start:])
+	return b.out
+}
+
+// Exchanges cuts repaired messages before each of the assistant's.
+func Exchanges(messages []llm.Message) (exchanges [][]llm.Message) {
+	start := 0
+	for i := range messages {
+		if messages[i].Role == llm.RoleAssistant {
+			exchanges, start = append(exchanges, messages[start:i]), i
+		}
+	}
+	return append(exchanges, messages[start:])
 }
 
 type builder struct {
 	*Repairer
-	Options
-	out []llm.Message
-	ids map[string]bool
+	noImages bool
+	out      []llm.Message
+	ids      map[string]bool
 }
 
 // exchange appends an assistant message, if any, then its results, then all else that
@@ -114,8 +128,12 @@ func unanswered(calls []llm.ToolCall, results []llm.Message, id string) int {
 func (b *builder) calls(calls []llm.ToolCall) []llm.ToolCall {
 	out, copied := calls, false
 	for i, c := range calls {
-		fixed := llm.ToolCall{ID: c.ID, Name: Name(c.Name), Arguments: arguments(c.Arguments)}
-		for b.ids[fixed.ID] || !utf8.ValidString(fixed.ID) || !b.ValidID(fixed.ID) {
+		repaired := b.arguments.Get(maphash.Comparable(b.seed, c.Arguments), func() (string, int) {
+			text := repairArguments(c.Arguments)
+			return text, len(text)
+		})
+		fixed := llm.ToolCall{ID: c.ID, Name: Name(c.Name), Arguments: cmp.Or(repaired, c.Arguments)}
+		for b.ids[fixed.ID] || !utf8.ValidString(fixed.ID) || !b.validID(fixed.ID) {
 			fixed.ID = digest(fixed.ID + strconv.Itoa(len(b.ids)))
 		}
 		b.ids[fixed.ID] = true
@@ -129,13 +147,13 @@ func (b *builder) calls(calls []llm.ToolCall) []llm.ToolCall {
 	return out
 }
 
-// arguments returns text if it is a well-formed JSON object, and else the nearest one.
-func arguments(text string) string {
+// repairArguments returns "" if text is a well-formed JSON object, and else the nearest one.
+func repairArguments(text string) string {
 	if !strings.HasPrefix(strings.TrimSpace(text), "{") || !json.Valid([]byte(text)) {
 		return "{}"
 	}
 	if wellFormed(text) {
-		return text
+		return ""
 	}
 	out, _ := json.Marshal(decodeObject(text))
 	return string(out)

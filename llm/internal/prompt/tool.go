@@ -32,13 +32,14 @@ func Name(name string) string {
 	return safe[:min(len(safe), 54)] + "_" + digest(name)
 }
 
-func (r *Repairer) tools(tools []llm.Tool) []llm.Tool {
+// Tools returns the tools with names and schemas that every API accepts.
+func Tools(tools []llm.Tool) []llm.Tool {
 	out := make([]llm.Tool, 0, len(tools))
 	seen := make(map[string]bool, len(tools))
 	for _, t := range tools {
 		if name := Name(t.Name); !seen[name] {
 			seen[name] = true
-			out = append(out, llm.Tool{Name: name, Description: t.Description, Schema: r.schemas.get(t.Schema, schema)})
+			out = append(out, llm.Tool{Name: name, Description: t.Description, Schema: schema(t.Schema)})
 		}
 	}
 	return out
@@ -54,7 +55,7 @@ func schema(raw []byte) json.RawMessage {
 	flatten(root)
 	loosen(root)
 	if wellFormed(string(raw)) && reflect.DeepEqual(root, decodeObject(string(raw))) {
-		return slices.Clone(raw)
+		return raw
 	}
 	out, _ := json.Marshal(root)
 	return out

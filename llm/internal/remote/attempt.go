@@ -75,13 +75,16 @@ func (a *Attempt) run(ctx context.Context, body []byte) (*llm.Reply, error) {
 		reply.Text = a.text.String()
 		return reply, nil
 	}
-	if _, refused := errors.AsType[*refusal](err); !refused && errors.Is(context.Cause(ctx), errSilent) {
+	if _, refused := errors.AsType[*refusal](err); refused {
+		return nil, err
+	}
+	if errors.Is(context.Cause(ctx), errSilent) {
 		err = errSilent
 		if a.connected.Load() {
 			return nil, err
 		}
 	}
-	if _, refused := errors.AsType[*refusal](err); !refused && a.body == nil {
+	if a.body == nil {
 		return nil, a.model.networkError(err, a.model.Base, "[llm] base_url", a.connected.Load())
 	}
 	return nil, err
@@ -147,24 +150,28 @@ func (w watched) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Decode reads one event into v. An error frame becomes the error.
-func (a *Attempt) Decode(data []byte, v any) error {
+// Decode reads the data of one event into v, and reports whether that is the mark
+// [DONE] instead. An error frame becomes the error.
+func (a *Attempt) Decode(kind string, data []byte, v any) (done bool, err error) {
+	if data = bytes.TrimSpace(data); bytes.HasPrefix(data, []byte("[DONE]")) {
+		return true, nil
+	}
+	if kind == "error" || isErrorFrame(data) {
+		return false, Refusal(data)
+	}
 	if a.size > maxReply {
-		return &llm.Error{ID: llm.ErrBadReply, Message: "the model's reply passed the limit of 16 MiB; set [llm] max_output_tokens"}
+		return false, &llm.Error{ID: llm.ErrBadReply, Message: "the model's reply passed the limit of 16 MiB; set [llm] max_output_tokens"}
 	}
-	if data = bytes.TrimSpace(data); len(data) == 0 {
-		return nil
+	if err := json.Unmarshal(data, v); err != nil && len(data) > 0 {
+		return false, malformed(err)
 	}
-	if bytes.Contains(data, []byte(`"error"`)) {
-		var frame struct{ Error, Object any }
-		if json.Unmarshal(data, &frame) == nil && (frame.Error != nil && frame.Error != "" || frame.Object == "error") {
-			return Refusal(data)
-		}
-	}
-	if err := json.Unmarshal(data, v); err != nil {
-		return malformed(err)
-	}
-	return nil
+	return false, nil
+}
+
+func isErrorFrame(data []byte) bool {
+	var frame struct{ Error, Object any }
+	return bytes.Contains(data, []byte(`"error"`)) && json.Unmarshal(data, &frame) == nil &&
+		(frame.Error != nil && frame.Error != "" || frame.Object == "error")
 }
 
 func malformed(err error) error {

@@ -63,6 +63,23 @@ func (r *refusal) mentions(words ...string) bool {
 
 func (r *refusal) isPage() bool { return strings.HasPrefix(strings.TrimSpace(r.message), "<") }
 
+// overflowWordings are how servers say that a prompt is too long.
+var overflowWordings = []string{
+	"context_length_exceeded", "context window", "input tokens exceed the configured limit", // OpenAI
+	"context length",                      // OpenAI, DeepSeek, Mistral, OpenRouter, vLLM, Ollama, LM Studio
+	"prompt is too long", "context limit", // Anthropic
+	"exceeds the maximum number of tokens",       // Gemini
+	"reduce the length of the messages",          // Groq
+	"maximum prompt length",                      // xAI
+	"exceeded model token limit",                 // Moonshot
+	"prompt exceeds max length",                  // Z.ai
+	"context size",                               // llama.cpp
+	"maximum model length",                       // vLLM
+	"`max_new_tokens` must be",                   // Text Generation Inference
+	"prompt too long",                            // Ollama
+	"contextwindowexceeded", "input is too long", // LiteLLM's proxy, and Bedrock behind it
+}
+
 // classify goes by the wording as well as the status, since servers agree on neither.
 func (r *refusal) classify() llm.ErrorID {
 	s := r.status
@@ -77,10 +94,7 @@ func (r *refusal) classify() llm.ErrorID {
 		return llm.ErrOverflow // over the limit per minute all by itself, so waiting is no use
 	case s == http.StatusTooManyRequests:
 		return llm.ErrRateLimit
-	case s == http.StatusRequestEntityTooLarge || !r.isPage() && r.mentions(
-		"context_length_exceeded", "context length", "context window", "contextwindowexceeded", "context size", "context limit",
-		"prompt is too long", "prompt too long", "input is too long", "maximum prompt length", "maximum model length",
-		"exceeds the maximum number of tokens", "reduce the length of the messages", "exceeded model token limit"):
+	case s == http.StatusRequestEntityTooLarge || !r.isPage() && r.mentions(overflowWordings...):
 		return llm.ErrOverflow
 	case s == http.StatusForbidden && !r.mentions("model_not_found"),
 		r.mentions("authentication_error", "permission_error", "invalid_api_key", "api key not valid", "valid api key", "incorrect api key"):

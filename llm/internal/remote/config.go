@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"math"
 	"net/http"
 	"net/url"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/internal/oauth"
+	"github.com/ohfw/ohfw/llm/internal/prompt"
 )
 
 // Service is a provider prefix.
@@ -74,7 +76,7 @@ func New(cfg llm.Config, api API) (llm.Model, error) {
 	if cfg.Getenv == nil {
 		cfg.Getenv = func(string) string { return "" }
 	}
-	m := &Model{Config: cfg, api: api, client: newClient(cfg.Transport)}
+	m := &Model{Config: cfg, api: api, client: newClient(cfg.Transport), repairer: prompt.NewRepairer(api.ValidID), seed: maphash.MakeSeed()}
 	m.secrets.notify = cfg.OnCredential
 	if err := m.findEndpoint(); err != nil {
 		return nil, err

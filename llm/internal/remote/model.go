@@ -3,20 +3,22 @@
 package remote
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/llm/internal/memo"
 	"github.com/ohfw/ohfw/llm/internal/oauth"
 	"github.com/ohfw/ohfw/llm/internal/prompt"
 )
@@ -28,9 +30,9 @@ type API struct {
 	// Suffixes are cut, in order, from the end of a base_url, since the SDK adds them.
 	Suffixes []string
 	ValidID  func(callID string) bool
-	// Body returns the value to send as JSON for a repaired request, in which any State
+	// Write puts a request in a body. Its messages are repaired, and any State in them
 	// is this model's own.
-	Body func(m *Model, req *llm.Request) any
+	Write func(b *Body, m *Model, req *llm.Request)
 	// Stream sends the body through the attempt and reads the reply.
 	Stream func(ctx context.Context, a *Attempt, body []byte) (*llm.Reply, error)
 }
@@ -47,8 +49,13 @@ type Model struct {
 	keySource string // the setting or variable that the credential came from
 	tokens    *oauth.File
 	secrets   secrets
-	repairer  prompt.Repairer
 	reached   atomic.Bool // the server has answered at least once
+
+	// What is kept from one step for the next.
+	repairer *prompt.Repairer
+	seed     maphash.Seed
+	states   memo.Cache[envelope]
+	lists    memo.Cache[encoded]
 }
 
 // Close releases idle connections. The model stays usable.
@@ -155,8 +162,11 @@ type envelope struct {
 	Data  json.RawMessage `json:"data,omitempty"`
 }
 
-func (j *job) encode() error {
-	req := j.repairer.Repair(j.req, prompt.Options{ValidID: j.api.ValidID, NoImages: j.noImages})
+func (j *job) encode() (err error) {
+	req := &llm.Request{Messages: j.repairer.Repair(j.req.Messages, j.noImages), Tools: j.req.Tools}
+	if strings.TrimSpace(j.req.System) != "" {
+		req.System = j.req.System
+	}
 	j.hasImages, j.hasState = false, false
 	drop := j.noState
 	for i := len(req.Messages) - 1; i >= 0; i-- {
@@ -166,18 +176,26 @@ func (j *job) encode() error {
 			continue
 		}
 		var e envelope
-		if drop || json.Unmarshal(m.State, &e) != nil || e.Owner != j.owner {
-			e = envelope{}
+		if !drop {
+			e = j.unwrap(m.State)
 		}
 		m.State, drop = e.Data, drop || e.Fresh
 		j.hasState = j.hasState || e.Data != nil
 	}
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(j.api.Body(j.Model, req))
-	j.body = body.Bytes()
+	body := Body{model: j.Model}
+	j.api.Write(&body, j.Model, req)
+	j.body, err = body.finish()
 	return err
+}
+
+// unwrap returns what a State holds, or nothing if this model did not write it.
+func (m *Model) unwrap(state json.RawMessage) envelope {
+	return m.states.Get(maphash.Bytes(m.seed, state), func() (e envelope, size int) {
+		if json.Unmarshal(state, &e) != nil || e.Owner != m.owner {
+			return envelope{}, 0
+		}
+		return e, len(state)
+	})
 }
 
 // finish turns what came over the wire into what [llm.Reply] promises.
@@ -195,10 +213,6 @@ func (j *job) finish(reply *llm.Reply) *llm.Reply {
 	if len(reply.ToolCalls) == 0 {
 		return reply
 	}
-	names := make(map[string]string, len(j.req.Tools))
-	for _, t := range j.req.Tools {
-		names[prompt.Name(t.Name)] = t.Name
-	}
 	taken := make(map[string]bool, len(j.req.Messages)/2)
 	for _, m := range j.req.Messages {
 		for _, c := range m.ToolCalls {
@@ -207,7 +221,9 @@ func (j *job) finish(reply *llm.Reply) *llm.Reply {
 	}
 	for i := range reply.ToolCalls {
 		c := &reply.ToolCalls[i]
-		c.Name = cmp.Or(names[c.Name], c.Name)
+		if at := slices.IndexFunc(j.req.Tools, func(t llm.Tool) bool { return prompt.Name(t.Name) == c.Name }); at >= 0 {
+			c.Name = j.req.Tools[at].Name
+		}
 		if strings.TrimSpace(c.Arguments) == "" {
 			c.Arguments = "{}"
 		}

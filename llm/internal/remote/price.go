@@ -32,7 +32,7 @@ func (m *Model) cost(u llm.Usage) *float64 {
 		float64(u.CacheReadTokens)*p.cacheRead + float64(u.CacheWriteTokens)*p.cacheWrite) / 1e6)
 }
 
-// listPrice returns the standard price as of January 2027, or zeros for an unknown model.
+// listPrice returns the standard price as LiteLLM 1.115 lists it, or zeros for an unknown model.
 func listPrice(model string, prompt int64) price {
 	// long is the price of OpenAI's models that charge more past 272,000 tokens.
 	long := func(p price) price {
@@ -54,7 +54,7 @@ func listPrice(model string, prompt int64) price {
 		return price{2, 10, 0.1, 2.5}
 	case "claude-sonnet-5":
 		return price{2, 10, 0.2, 2.5}
-	case "claude-sonnet-4-6", "claude-sonnet-4-5", "claude-sonnet-4":
+	case "claude-sonnet-4-6", "claude-sonnet-4-5":
 		return price{3, 15, 0.3, 3.75}
 	case "claude-haiku-5-5":
 		if prompt > 100_000 {
@@ -63,12 +63,24 @@ func listPrice(model string, prompt int64) price {
 		return price{0.1, 0.5, 0.01, 0.125}
 	case "claude-haiku-4-5":
 		return price{1, 5, 0.1, 1.25}
+	case "gpt-6.2-astra":
+		return long(price{8, 40, 0.4, 10})
+	case "gpt-6.2-sol", "gpt-6.1-sol":
+		return long(price{2, 10, 0.1, 2.5})
+	case "gpt-6.1-terra":
+		return long(price{1, 5, 0.05, 1.25})
 	case "gpt-6-astra":
 		return long(price{10, 50, 1, 12.5})
 	case "gpt-6-sol":
 		return long(price{2, 10, 0.2, 2.5})
 	case "gpt-6-luna":
 		return long(price{0.1, 0.5, 0.01, 0.125})
+	case "gpt-5.6-sol":
+		return long(price{5, 30, 0.5, 6.25})
+	case "gpt-5.6-terra":
+		return long(price{2, 12, 0.2, 2.5})
+	case "gpt-5.6-luna":
+		return long(price{0.2, 1.2, 0.02, 0.25})
 	case "gpt-5.5":
 		return long(price{5, 30, 0.5, 5})
 	case "gpt-5.4":

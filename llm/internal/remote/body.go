@@ -1,0 +1,102 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"hash/maphash"
+
+	"github.com/ohfw/ohfw/llm"
+	"github.com/ohfw/ohfw/llm/internal/prompt"
+)
+
+// Body is the JSON of a request that is being written: Fields first, then its lists.
+// Tools and messages that the model has sent before are not converted or encoded again.
+type Body struct {
+	model  *Model
+	pieces [][]byte
+	list   string // the field that is open
+	err    error
+}
+
+// encoded is the inside of a JSON object or list.
+type encoded struct {
+	text []byte
+	err  error
+}
+
+func encodeInside(v any) (encoded, int) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		return encoded{err: err}, 0
+	}
+	return encoded{text: out.Bytes()[1 : out.Len()-len("]\n")]}, out.Cap()
+}
+
+// Fields starts the body with those of a struct, which has at least one.
+func (b *Body) Fields(v any) {
+	e, _ := encodeInside(v)
+	b.pieces, b.err = [][]byte{[]byte("{"), e.text}, e.err
+}
+
+// Tools repairs the tools and lists them, if there are any.
+func (b *Body) Tools(tools []llm.Tool, convert func(llm.Tool) any) {
+	if len(tools) == 0 {
+		return
+	}
+	var key uint64
+	for _, t := range tools {
+		key = maphash.Comparable(b.model.seed, link{key, maphash.Bytes(b.model.seed, t.Schema), t.Name, t.Description, ""})
+	}
+	b.add("tools", key, func() any {
+		var list []any
+		for _, t := range prompt.Tools(tools) {
+			list = append(list, convert(t))
+		}
+		return list
+	})
+}
+
+// Messages adds to a list the items of the slice that convert returns, which is not
+// empty. They must depend only on the model's settings, the messages and variant.
+func (b *Body) Messages(list string, messages []llm.Message, variant uint64, convert func() any) {
+	seed := b.model.seed
+	key := maphash.Comparable(seed, link{data: variant, a: list})
+	for i := range messages {
+		m := &messages[i]
+		if key = maphash.Comparable(seed, link{key, maphash.Bytes(seed, m.State), string(m.Role), m.Text, m.CallID}); m.IsError {
+			key++
+		}
+		for _, c := range m.ToolCalls {
+			key = maphash.Comparable(seed, link{key, 0, c.ID, c.Name, c.Arguments})
+		}
+		for _, img := range m.Images {
+			key = maphash.Comparable(seed, link{key: key, data: maphash.Bytes(seed, img.Data)})
+		}
+	}
+	b.add(list, key, convert)
+}
+
+// link is one step of a hash: the key so far, and what is added to it.
+type link struct {
+	key, data uint64
+	a, b, c   string
+}
+
+func (b *Body) add(list string, key uint64, convert func() any) {
+	before := []byte(",")
+	if list != b.list {
+		if before = []byte(`],"` + list + `":[`); b.list == "" {
+			before = before[1:]
+		}
+	}
+	e := b.model.lists.Get(key, func() (encoded, int) { return encodeInside(convert()) })
+	b.pieces, b.list, b.err = append(b.pieces, before, e.text), list, cmp.Or(b.err, e.err)
+}
+
+// finish returns the body, which has at least one list.
+func (b *Body) finish() ([]byte, error) {
+	return bytes.Join(append(b.pieces, []byte("]}")), nil), b.err
+}
