@@ -26,7 +26,10 @@ const (
 	verbBusy  = "busy"  // Are you working on this call?
 	verbTaken = "taken" // I have taken the session over.
 	verbAsk   = "ask"
+	verbAny   = "any" // Will any of you deal with this? Its ID is everyone.
 )
+
+const everyone = "all"
 
 const (
 	outcomeHeader  = "Ohfw-Outcome"
@@ -37,7 +40,7 @@ const (
 	timeoutHeader  = "Ohfw-Timeout"
 )
 
-// Handler answers a request for a session that this node holds. Calls overlap.
+// Handler answers a request from [Store.Ask] or [Store.AskAny]. Calls overlap.
 // ctx ends at the asker's deadline, or when the store closes. Only an error's
 // text reaches the asker, except that ErrNoOwner stays itself.
 type Handler func(ctx context.Context, session string, request []byte) (reply []byte, err error)
@@ -68,6 +71,13 @@ func (s *Store) Ask(ctx context.Context, session string, request []byte) ([]byte
 			return nil, err
 		}
 	}
+}
+
+// AskAny passes a short request to the handler of every node, this one included,
+// whoever holds the session. It reports whether one soon returned without an error.
+func (s *Store) AskAny(ctx context.Context, session string, request []byte) bool {
+	_, answered := s.probe(ctx, everyone, verbAny, session, string(request))
+	return answered
 }
 
 // unsent reports whether a request that failed cannot have reached anybody.
@@ -162,7 +172,7 @@ func (s *Store) receive(m *nats.Msg) {
 	case verb == verbHolds, verb == verbBusy:
 		_ = m.Respond(nil)
 	case verb == verbTaken && held:
-		s.spawn(func() { _ = w.verify() })
+		s.spawn(w.doubt)
 	case verb == verbAsk && held && !s.serves():
 		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{outcomeHeader: {outcomeDeaf}}})
 	case verb == verbAsk && held:
@@ -170,6 +180,12 @@ func (s *Store) receive(m *nats.Msg) {
 		go s.answer(m, session)
 	case verb == verbAsk:
 		_ = m.RespondMsg(refusal(ErrNoOwner))
+	case verb == verbAny && s.serves():
+		go func() {
+			if _, err := s.handle(m, session); err == nil {
+				_ = m.Respond(nil)
+			}
+		}()
 	}
 }
 

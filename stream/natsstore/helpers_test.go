@@ -155,6 +155,7 @@ type link struct {
 	sent     atomic.Int64
 	received atomic.Int64
 	conns    sync.Map
+	hold     atomic.Pointer[func(sent []byte)] // may delay what the store sends
 }
 
 func newLink(t testing.TB, cfg *natsstore.Config) *link {
@@ -175,29 +176,47 @@ func newLink(t testing.TB, cfg *natsstore.Config) *link {
 				continue
 			}
 			l.conns.Store(near, nil)
-			go l.carry(far, near, func(n int) bool {
-				if sent, limit := l.sent.Add(int64(n)), l.downAt.Load(); limit > 0 && sent > limit {
+			go l.carry(far, near, func(data []byte) bool {
+				if hold := l.hold.Load(); hold != nil {
+					(*hold)(data)
+				}
+				if sent, limit := l.sent.Add(int64(len(data))), l.downAt.Load(); limit > 0 && sent > limit {
 					l.down.Store(true)
 				}
 				return true
 			})
-			go l.carry(near, far, func(n int) bool { l.received.Add(int64(n)); return !l.deaf.Load() })
+			go l.carry(near, far, func(data []byte) bool { l.received.Add(int64(len(data))); return !l.deaf.Load() })
 		}
 	}()
 	return l
 }
 
-func (l *link) carry(to io.WriteCloser, from io.Reader, pass func(int) bool) {
+func (l *link) carry(to io.WriteCloser, from io.Reader, pass func([]byte) bool) {
 	defer to.Close()
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
 		if err != nil || l.down.Load() {
 			return
 		}
-		if pass(n) {
+		if pass(buffer[:n]) {
 			_, _ = to.Write(buffer[:n])
 		}
 	}
+}
+
+// holdAt holds up all that the store sends, on any connection, from some text on.
+func (l *link) holdAt(text string) (reached chan struct{}, release func()) {
+	reached, released := make(chan struct{}), make(chan struct{})
+	var once sync.Once
+	var holding atomic.Bool
+	l.hold.Store(new(func(sent []byte) {
+		if holding.Load() || strings.Contains(string(sent), text) {
+			holding.Store(true)
+			once.Do(func() { close(reached) })
+			<-released
+		}
+	}))
+	return reached, func() { close(released) }
 }
 
 // drop breaks the open connections.

@@ -76,7 +76,7 @@ func (s *Store) renew(ctx context.Context) error {
 			return nil, err
 		}
 		if last := s.lease.renewed.Swap(&begun); last != nil && age(last) >= s.cfg.LeaseTimeout {
-			s.spawn(func() { s.eachWriter(func(w *writer) { _ = w.verify() }) }) // Others were free to take sessions.
+			s.spawn(func() { s.eachWriter((*writer).doubt) }) // Others were free to take sessions.
 		}
 		return nil, nil
 	})
@@ -210,14 +210,19 @@ func (s *Store) owner(ctx context.Context, session string) (Node, standing, erro
 // it. Every node that watches sees it, and Open lets one win. An error, as in an
 // outage, does not end the sequence.
 // The watch reads each node's lease twice in a lease timeout, and no live session.
+// Once an hour it also clears away the shared values that dead nodes left half written.
 func (s *Store) Abandoned(ctx context.Context) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.ctx, cancel)()
+		var swept time.Time
 		for searched := map[string]time.Time{}; ; {
 			maps.DeleteFunc(searched, func(_ string, at time.Time) bool { return time.Since(at) >= s.cfg.LeaseTimeout })
 			err := s.search(ctx, searched, func(session string) bool { return yield(session, nil) })
+			if err == nil && time.Since(swept) >= orphanAge {
+				swept, err = time.Now(), s.sweepShared(ctx, orphanAge)
+			}
 			if errors.Is(err, errStop) || ctx.Err() != nil || err != nil && !yield("", err) || sleep(ctx, s.cfg.LeaseTimeout/2) != nil {
 				return
 			}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -31,6 +33,7 @@ func (s *Store) split(ctx context.Context, m *nats.Msg, body []byte, under strin
 	for i, part := range slices.Collect(slices.Chunk(body, s.partSize)) {
 		seq, err := s.data.put(ctx, &nats.Msg{Subject: under + "." + strconv.Itoa(i), Data: part})
 		if err != nil {
+			s.discard(under, 0)
 			return 0, err
 		}
 		if i == 0 {
@@ -43,11 +46,57 @@ func (s *Store) split(ctx context.Context, m *nats.Msg, body []byte, under strin
 	return first, nil
 }
 
-// discard removes parts that nothing will name, if NATS is there to do it.
-func (s *Store) discard(under string) {
+// discard removes parts that nothing will name, up to seq unless that is 0, if NATS is there to do it.
+func (s *Store) discard(under string, seq uint64) {
 	ctx, cancel := briefly()
 	defer cancel()
-	_ = s.data.purge(ctx, under+".>", 0)
+	_ = s.data.purge(ctx, under+".>", seq)
+}
+
+// orphanAge is when the unnamed parts of a shared value are taken to have lost their writer.
+const orphanAge = time.Hour
+
+// sweep removes the parts of values under a subject that their key does not name.
+// settled says, from a value's newest part, that it cannot come to be named.
+func (s *Store) sweep(ctx context.Context, under string, settled func(newest message) bool) error {
+	parts, err := s.data.subjects(ctx, under+".>")
+	if err != nil {
+		return err
+	}
+	versions := map[string]bool{}
+	for _, part := range parts {
+		versions[part[:strings.LastIndexByte(part, '.')]] = true
+	}
+	for version := range versions {
+		t := strings.Split(version, ".") // PREFIX.data.part.SESSION.value.BUCKET.KEY.ID
+		if len(t) != 8 {
+			continue
+		}
+		newest, err := s.data.last(ctx, version+".*")
+		if err != nil {
+			return err
+		}
+		if newest.Sequence == 0 || !settled(newest) {
+			continue
+		}
+		value, err := s.data.last(ctx, s.valuesOf(t[3], t[5], t[6]))
+		if err == nil && value.Header.Get(partsHeader) != version {
+			err = s.data.purge(ctx, version+".*", newest.Sequence)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sweepShared removes what writers of shared values left when they died.
+func (s *Store) sweepShared(ctx context.Context, olderThan time.Duration) error {
+	now, err := s.data.now(ctx)
+	if err != nil {
+		return err
+	}
+	return s.sweep(ctx, s.partsOf("", "value"), func(part message) bool { return now.Sub(part.Time) >= olderThan })
 }
 
 func sizeOf(m message) int {

@@ -121,14 +121,20 @@ func (h shelf) fromReplica(ctx context.Context, q query) (found []message) {
 
 // put stores a message and returns its sequence number.
 func (h shelf) put(ctx context.Context, m *nats.Msg) (seq uint64, err error) {
-	err = h.store.retry(ctx, func(ctx context.Context) error {
-		ack, err := h.store.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
-		if err == nil {
-			seq = ack.Sequence
-		}
+	err = h.store.retry(ctx, func(ctx context.Context) (err error) {
+		seq, err = h.store.publish(ctx, m)
 		return err
 	})
 	return seq, err
+}
+
+// publish makes one attempt to store a message.
+func (s *Store) publish(ctx context.Context, m *nats.Msg) (uint64, error) {
+	ack, err := s.js.PublishMsg(ctx, m, jetstream.WithRetryAttempts(0))
+	if err != nil {
+		return 0, err
+	}
+	return ack.Sequence, nil
 }
 
 // swap stores a message exactly once under a unique id, if the last on its

@@ -15,7 +15,7 @@
 // no more, whatever its clock says. Leases decide only when that is allowed:
 // each Store renews one lease for all its sessions, and loses them if it
 // neither renews it for Config.LeaseTimeout nor answers when asked.
-// Buckets are not fenced: the last write wins.
+// A session's buckets are fenced likewise. In a shared bucket the last write wins.
 //
 // # Durability
 //
@@ -155,7 +155,8 @@ func (s *Store) prepare(ctx context.Context) (err error) {
 	}
 	_, ackErr := s.nc.Subscribe(s.acksOf(s.node.ID, "*"), s.receiveAck)
 	_, callErr := s.nc.Subscribe(s.subject("node", s.node.ID, "*", "*"), s.receive)
-	return errors.Join(ackErr, callErr)
+	_, anyErr := s.nc.Subscribe(s.subject("node", everyone, verbAny, "*"), s.receive)
+	return errors.Join(ackErr, callErr, anyErr)
 }
 
 // ensure finds or creates one of the streams.

@@ -30,7 +30,9 @@ type writer struct {
 	ctx     context.Context // ends with the reason that nothing more can be written
 	end     context.CancelCauseFunc
 	lost    chan error
-	claimed atomic.Bool // its first record is stored
+	claimed atomic.Bool // its first record is stored, and the earlier owner shut out
+
+	fence fence
 
 	takeovers atomic.Int64
 	handOn    atomic.Bool
@@ -67,19 +69,24 @@ func (s *Store) Delete(ctx context.Context, session string) error {
 		return err
 	}
 	defer w.release()
-	// In this order, a deletion cut short leaves no event without its parts, and
-	// no value for a new session of the same name. The bounds spare such a session.
-	if err := s.data.purge(ctx, s.subject("data", "value", token(session), ">"), w.note); err != nil {
-		return err
-	}
+	// The log goes first, so a deletion cut short leaves a whole session or none.
 	if err := s.log.purge(ctx, w.subject, w.seq); err != nil {
 		return err
 	}
 	w.announce()
-	if err := s.data.purge(ctx, s.partsOf(session, ">"), w.note); err != nil {
+	if err := w.clear(ctx); err != nil {
 		return err
 	}
 	return w.forget(ctx, s.node.ID)
+}
+
+// clear removes the parts and values that are older than this writer, and so spares a later session of the same name.
+func (w *writer) clear(ctx context.Context) error {
+	s, seq := w.store, max(w.note, w.fence.seq)
+	if err := s.data.purge(ctx, s.partsOf(w.session, ">"), seq); err != nil {
+		return err
+	}
+	return s.data.purge(ctx, s.valuesOf(w.session, ">"), seq)
 }
 
 // heldBy returns the subject of the note that a node holds a session. Notes let
@@ -101,6 +108,7 @@ func (s *Store) acquire(ctx context.Context, session string, create bool) (*writ
 		store: s, session: session, subject: s.logOf(session), id: s.unique(), lost: make(chan error, 1),
 		ackSubject: s.acksOf(s.node.ID, token(session)), acks: make(chan []byte, 4), timer: time.NewTimer(ackWait),
 	}
+	w.fence = fence{writer: w, turn: make(chan struct{}, 1)}
 	s.mu.Lock()
 	if other := s.writers[session]; other != nil && other.ctx.Err() == nil {
 		s.mu.Unlock()
@@ -150,6 +158,11 @@ func (w *writer) claim(ctx context.Context, create bool) error {
 	if w.note, err = w.putNote(ctx, takeovers); err != nil {
 		return err
 	}
+	if tip.Sequence == 0 {
+		if err := w.clearRemains(ctx); err != nil {
+			return err
+		}
+	}
 	w.seq, w.count = tip.Sequence, tip.count
 	if err := w.write(ctx, &nats.Msg{}, opened, w.count); err != nil {
 		if errors.Is(err, errConflict) {
@@ -157,16 +170,32 @@ func (w *writer) claim(ctx context.Context, create bool) error {
 		}
 		return err
 	}
-	w.claimed.Store(true)
+	defer w.claimed.Store(true)
 	if previous == "" {
 		return nil
 	}
-	// The owner may have died in the middle of a large event.
+	// The owner may be alive yet, or have died in the middle of a large value or event.
+	if err := w.fence.tidy(ctx); err != nil {
+		return err
+	}
 	if err := s.data.purge(ctx, w.parts()+".>", w.note); err != nil || previous == s.node.ID {
 		return err
 	}
 	_ = s.nc.Publish(s.subject("node", previous, verbTaken, token(w.session)), nil)
 	return w.forget(ctx, previous)
+}
+
+// clearRemains finishes a deletion that was cut short, before the name is used again.
+func (w *writer) clearRemains(ctx context.Context) error {
+	s := w.store
+	if left, err := s.data.last(ctx, s.valuesOf(w.session, ">")); err != nil || left.Sequence == 0 {
+		return err
+	}
+	// The values may be those of a session that another node has just created.
+	if _, err := s.tip(ctx, w.session); !errors.Is(err, stream.ErrNotFound) {
+		return err
+	}
+	return w.clear(ctx)
 }
 
 // forget removes a node's note on the session, unless it is newer than this writer's.
@@ -205,14 +234,13 @@ func (w *writer) Append(line []byte) error {
 	if len(m.Data) > w.store.partSize {
 		under = w.parts() + "." + w.id
 		if _, err := w.store.split(w.ctx, m, m.Data, under); err != nil {
-			w.store.discard(under)
 			return w.fail(err)
 		}
 	}
 	err := w.write(w.ctx, m, event, w.count+1)
 	if errors.Is(err, errConflict) {
 		if err = errTaken; under != "" {
-			w.store.discard(under)
+			w.store.discard(under, 0)
 		}
 	}
 	if err != nil {
@@ -228,7 +256,7 @@ func (w *writer) Sync() error { return w.Check() }
 func (w *writer) Check() error {
 	err := w.store.keepLease(w.ctx)
 	if err == nil {
-		err = w.verify()
+		err = w.verify(w.ctx)
 	}
 	if err != nil {
 		return w.fail(err)
@@ -236,12 +264,16 @@ func (w *writer) Check() error {
 	return context.Cause(w.ctx)
 }
 
-// verify ends the log if the session's last record is another writer's.
-func (w *writer) verify() error {
-	if !w.claimed.Load() {
-		return nil
+// doubt verifies a writer that has been opened.
+func (w *writer) doubt() {
+	if w.claimed.Load() {
+		_ = w.verify(w.ctx)
 	}
-	tip, err := w.store.tip(w.ctx, w.session)
+}
+
+// verify ends the log if the session's last record is another writer's.
+func (w *writer) verify(ctx context.Context) error {
+	tip, err := w.store.tip(ctx, w.session)
 	if errors.Is(err, stream.ErrNotFound) || err == nil && tip.writer != w.id {
 		return w.fail(errTaken)
 	}
@@ -281,7 +313,7 @@ func (w *writer) Close() error {
 		return nil
 	}
 	if w.write(ctx, &nats.Msg{}, closed, w.count) == nil && w.forget(ctx, w.store.node.ID) == nil && cause != nil {
-		w.store.discard(w.parts() + "." + w.id)
+		w.store.discard(w.parts()+"."+w.id, 0)
 	}
 	return nil
 }

@@ -1,0 +1,4 @@
+package natsstore
+
+// SweepShared lets tests sweep without waiting an hour.
+var SweepShared = (*Store).sweepShared
