@@ -75,6 +75,9 @@ func (l *loader) field(o origin, k key, raw any, t reflect.Type) (any, *Error) {
 	value, fault := l.value(o, k, raw, t, readingOf(name))
 	if text, ok := value.(string); ok {
 		l.seen = append(l.seen, credentialsIn(name, text)...)
+		if name == "auth_file" {
+			l.authFiles = append(l.authFiles, text)
+		}
 	}
 	return value, fault
 }

@@ -55,6 +55,18 @@ func (s Settings) Credentials() []string {
 	return slices.Compact(found)
 }
 
+// PrivateFiles returns the files that hold settings or credentials, which commands
+// and plugins must not reach, sorted and without repeats. It includes each auth_file
+// that [Load] saw, in use or not.
+func (s Settings) PrivateFiles() []string {
+	files := append([]string{s.File, s.MCP.ConfigFile, s.LLM.AuthFile, s.NATS.CredentialsFile, s.NATS.NKeyFile, s.NATS.TLSKey}, s.authFiles...)
+	if s.Condenser.LLM != nil {
+		files = append(files, s.Condenser.LLM.AuthFile)
+	}
+	slices.Sort(files)
+	return slices.Compact(slices.DeleteFunc(files, func(path string) bool { return path == "" }))
+}
+
 var credentialName = regexp.MustCompile(`(?i)((api|access|secret|private)[-_]?key|token|secret|password|^cookie)$`)
 
 // credentialsIn returns the credentials in a value, judging by the name of its key, variable or header.
@@ -89,9 +101,15 @@ func credentialsIn(name, value string) []string {
 
 // providerKeys returns the keys in the environment that a model could be given,
 // and the credentials among the variables that commands inherit.
-func (l *loader) providerKeys(inherited []string) []string {
+func (l *loader) providerKeys(s *Settings) []string {
+	names := append([]string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY"}, s.Sandbox.Env...)
+	for _, model := range []*llm.Config{&s.LLM, s.Condenser.LLM} {
+		if model != nil {
+			names = append(names, strings.ToUpper(provider(model.Model, model.CustomLLMProvider))+"_API_KEY")
+		}
+	}
 	var found []string
-	for _, name := range append([]string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY"}, inherited...) {
+	for _, name := range names {
 		found = append(found, credentialsIn(name, l.env[name])...)
 	}
 	return found

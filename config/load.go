@@ -89,14 +89,15 @@ func (o origin) place(e *Error) *Error {
 
 // loader is the state of one Load.
 type loader struct {
-	env      map[string]string
-	origins  map[string]origin // by key; the last source to set it wins
-	models   map[string]table  // the [llm.NAME] tables
-	seen     []string          // credentials
-	warnings []string
-	unshown  int      // warnings past maxWarnings
-	unused   []string // OpenHands keys that mean nothing here
-	refused  []*Error // unknown keys that may have been meant to protect something
+	env       map[string]string
+	origins   map[string]origin // by key; the last source to set it wins
+	models    map[string]table  // the [llm.NAME] tables
+	seen      []string          // credentials
+	authFiles []string
+	warnings  []string
+	unshown   int      // warnings past maxWarnings
+	unused    []string // OpenHands keys that mean nothing here
+	refused   []*Error // unknown keys that may have been meant to protect something
 }
 
 func (l *loader) load(opts Options) (Settings, *Error) {
@@ -135,7 +136,7 @@ func (l *loader) load(opts Options) (Settings, *Error) {
 		return Settings{}, fault
 	}
 	l.adaptCondenser(&s.Condenser)
-	s.seen = append(l.seen, l.providerKeys(s.Sandbox.Env)...)
+	s.seen, s.authFiles = append(l.seen, l.providerKeys(&s)...), l.authFiles
 	return s, s.validate()
 }
 

@@ -53,7 +53,7 @@ func override(file, above table) table { return overlay(file, above, false) }
 // has its own, has moved to another endpoint, or chooses another provider's.
 func overlay(parent, child table, moved bool) table {
 	merged := merge(parent, child)
-	from, to := provider(parent), provider(merged)
+	from, to := providerIn(parent), providerIn(merged)
 	moved = moved || merged["base_url"] == nil && from != "" && to != "" && from != to
 	if moved || child["api_key"] != nil || child["auth_file"] != nil {
 		delete(merged, "api_key")
@@ -62,14 +62,18 @@ func overlay(parent, child table, moved bool) table {
 	return merge(merged, child)
 }
 
-// provider returns the provider that a model's table names, if it names one.
-func provider(t table) string {
-	model, _ := t["model"].(string)
-	name, _, prefixed := strings.Cut(model, "/")
-	if !prefixed {
-		name, _ = t["custom_llm_provider"].(string)
+// provider returns the provider that a model's settings name, if they name one.
+func provider(model, custom string) string {
+	if prefix, _, found := strings.Cut(model, "/"); found {
+		return strings.ToLower(prefix)
 	}
-	return strings.ToLower(name)
+	return strings.ToLower(custom)
+}
+
+func providerIn(t table) string {
+	model, _ := t["model"].(string)
+	custom, _ := t["custom_llm_provider"].(string)
+	return provider(model, custom)
 }
 
 func (l *loader) model(t table) llm.Config {

@@ -41,8 +41,8 @@ type Settings struct {
 	// Plugins holds each plugin's own table, as written. It can be encoded as JSON.
 	Plugins map[string]map[string]any `koanf:"plugins"`
 
-	// seen holds the credentials that Load met, whether or not they are in use.
-	seen []string
+	// These hold the credentials and token files that Load met, whether or not they are in use.
+	seen, authFiles []string
 }
 
 // The values of Core.FileStore.
