@@ -235,24 +235,3 @@ func ExampleSession_Run() {
 	fmt.Println(status.Cause, status.Result, status.Iterations)
 	// Output: finished 42 2
 }
-
-// BenchmarkSessions has 1,000 sessions act at once, each with its own synced log.
-func BenchmarkSessions(b *testing.B) {
-	host := open(b, ohfw.Config{Store: stream.FileStore{Dir: b.TempDir()}})
-	sessions := make([]*ohfw.Session, 1000)
-	for i := range sessions {
-		sessions[i] = start(b, host, "")
-	}
-	for b.Loop() {
-		var wg sync.WaitGroup
-		for _, session := range sessions {
-			wg.Go(func() {
-				if _, err := session.Do(b.Context(), core.KindThink, nil); err != nil {
-					b.Error(err)
-				}
-			})
-		}
-		wg.Wait()
-	}
-	b.ReportMetric(float64(b.N*len(sessions))/b.Elapsed().Seconds(), "actions/s")
-}

@@ -93,14 +93,17 @@ type entry struct {
 	Handler
 	plugin *plugin
 	schema *schema
+	tools  []Tool
 }
 
 // table is the registry at one moment. It never changes.
 type table struct {
-	kinds   map[string]*entry
-	guards  []Guard
+	kinds  map[string]*entry
+	guards []Guard
+
+	listing sync.Once // see offers
 	tools   []Tool
-	listers []*entry // handlers whose tools vary
+	listers []*entry
 }
 
 // Add adds a plugin. If it clashes with another, the error names both and nothing changes.
@@ -158,7 +161,8 @@ func compile(p Plugin) (*plugin, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the schema of %q: %w", h.Kind, err)
 		}
-		compiled.entries = append(compiled.entries, &entry{Handler: h, plugin: compiled, schema: schema})
+		e := &entry{Handler: h, plugin: compiled, schema: schema}
+		e.tools, compiled.entries = e.fixedTools(), append(compiled.entries, e)
 	}
 	for _, g := range p.Guards {
 		if g.Guard == nil {
@@ -170,7 +174,7 @@ func compile(p Plugin) (*plugin, error) {
 
 // publish makes plugins the registry's content, unless they clash.
 func (r *Registry) publish(plugins []*plugin) error {
-	t := &table{kinds: map[string]*entry{}}
+	t := &table{kinds: make(map[string]*entry, len(r.current().kinds)+1)}
 	builtin := map[string]*entry{}
 	for _, p := range plugins {
 		claims := t.kinds
@@ -198,7 +202,7 @@ func (r *Registry) publish(plugins []*plugin) error {
 	slices.SortStableFunc(t.guards, func(a, b Guard) int {
 		return cmp.Or(cmp.Compare(a.Priority, b.Priority), strings.Compare(a.Name, b.Name))
 	})
-	if err := t.collectTools(); err != nil {
+	if err := checkTools(plugins, t.kinds); err != nil {
 		return err
 	}
 	r.plugins = plugins

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/ohfw/ohfw/core"
 )
@@ -37,55 +39,82 @@ func (r rawJSON) MarshalJSON() ([]byte, error) { return []byte(r), nil }
 // Providers accept only these names.
 const maxToolName = 64
 
-var notInToolName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+func inToolName(r rune) rune {
+	if r == '-' || r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)) {
+		return r
+	}
+	return '_'
+}
 
 func (e *entry) tool(t core.Tool) Tool {
-	t.Name = notInToolName.ReplaceAllString(cmp.Or(t.Name, e.Kind), "_")
+	t.Name = strings.Map(inToolName, cmp.Or(t.Name, e.Kind))
 	t.Name = t.Name[:min(len(t.Name), maxToolName)]
 	t.Schema = cmp.Or(t.Schema, `{"type":"object"}`)
 	return Tool{Tool: t, Kind: e.Kind, Plugin: e.plugin.Name}
 }
 
-func (t *table) collectTools() error {
-	owners := map[string]string{}
-	for _, name := range t.names() {
-		e := t.kinds[name]
-		tools := e.Tools
-		switch {
-		case e.Hidden || e.Unavailable != "":
-			continue
-		case e.ListTools != nil:
-			t.listers = append(t.listers, e)
-			continue
-		case len(tools) == 0:
-			tools = []core.Tool{{Description: e.Description, Schema: e.Schema}}
-		}
-		for _, offered := range tools {
-			tool := e.tool(offered)
-			if other, taken := owners[tool.Name]; taken {
-				return fmt.Errorf("the plugins %q and %q both offer a tool named %q; load only one", other, tool.Plugin, tool.Name)
+func (e *entry) offered() bool { return !e.Hidden && e.Unavailable == "" }
+
+// fixedTools returns the tools that e offers in every session.
+func (e *entry) fixedTools() (tools []Tool) {
+	if !e.offered() || e.ListTools != nil {
+		return nil
+	}
+	if len(e.Tools) == 0 {
+		return []Tool{e.tool(core.Tool{Description: e.Description, Schema: e.Schema})}
+	}
+	for _, t := range e.Tools {
+		tools = append(tools, e.tool(t))
+	}
+	return tools
+}
+
+// checkTools refuses two tools of one name.
+func checkTools(plugins []*plugin, kinds map[string]*entry) error {
+	owners := make(map[string]string, len(kinds))
+	for _, p := range plugins {
+		for _, e := range p.entries {
+			if p.Builtin && kinds[e.Kind] != e {
+				continue
 			}
-			owners[tool.Name] = tool.Plugin
-			t.tools = append(t.tools, tool)
+			for _, tool := range e.tools {
+				if other, taken := owners[tool.Name]; taken {
+					return fmt.Errorf("the plugins %q and %q both offer a tool named %q; load only one", other, p.Name, tool.Name)
+				}
+				owners[tool.Name] = p.Name
+			}
 		}
 	}
 	return nil
+}
+
+// offers returns the fixed tools, and the handlers whose tools vary, in the order of their kinds.
+func (t *table) offers() ([]Tool, []*entry) {
+	t.listing.Do(func() {
+		for _, name := range t.names() {
+			e := t.kinds[name]
+			if t.tools = append(t.tools, e.tools...); e.offered() && e.ListTools != nil {
+				t.listers = append(t.listers, e)
+			}
+		}
+	})
+	return t.tools, t.listers
 }
 
 // Tools returns what to offer a model in a session, under unique names that
 // every provider accepts. The caller must not change the slice. If a handler
 // fails to list its tools, the others are returned with the error.
 func (r *Registry) Tools(ctx context.Context, session, workspace string) ([]Tool, error) {
-	t := r.current()
-	if len(t.listers) == 0 {
-		return t.tools, nil
+	fixed, listers := r.current().offers()
+	if len(listers) == 0 {
+		return fixed, nil
 	}
-	tools, taken := slices.Clone(t.tools), map[string]bool{}
+	tools, taken := slices.Clone(fixed), make(map[string]bool, len(fixed))
 	for _, tool := range tools {
 		taken[tool.Name] = true
 	}
 	var errs []error
-	for _, e := range t.listers {
+	for _, e := range listers {
 		listed, err := e.listTools(ctx, &core.Call{Session: session, Workspace: workspace, ID: core.NoID})
 		if err != nil {
 			errs = append(errs, fmt.Errorf("plugin %q cannot list its tools: %w", e.plugin.Name, err))

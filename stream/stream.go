@@ -171,7 +171,7 @@ func (s *Stream) append(e core.Event, claimant bool) (core.Event, error) {
 		return e, err
 	}
 	e.ID, e.Time = s.next, time.UnixMicro(time.Now().UnixMicro()).UTC()
-	line := append(e.AppendJSON(slices.Grow(s.line[:0], e.Size()+128)), '\n')
+	line := append(e.AppendJSON(slices.Grow(s.line[:0], e.Size()+len(e.Content)/8+128)), '\n')
 	if cap(line) <= 16<<10 {
 		s.line = line
 	}
