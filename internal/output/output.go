@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/ohfw/ohfw/internal/secret"
@@ -22,6 +23,7 @@ type Config struct {
 	// SpillDir, if set, receives a file for each text that is cut.
 	SpillDir string
 	// Live, if set, gets each piece of text as it arrives, masked and valid.
+	// It must not use the Writer.
 	Live func(text string)
 }
 
@@ -43,12 +45,14 @@ func Clip(text string, limit int) string { return Config{Limit: limit}.Clip(text
 
 const chunk = 64 << 10
 
-// Writer collects text in bounded memory. It never fails, and is not safe for
+// Writer collects text in bounded memory. It never fails, and is safe for
 // concurrent use. End each text with Finish, which closes its spill file.
 type Writer struct {
-	config  Config
+	config Config
+
+	mu      sync.Mutex
 	masker  *secret.Writer
-	partial []byte // the start of a character
+	partial string // the start of a character
 	head    []byte // all of the text, until it passes the limit
 	tail    []byte // its end, from then on
 	chars   int
@@ -65,28 +69,31 @@ func (c Config) NewWriter() *Writer {
 	return w
 }
 
-func (w *Writer) Write(p []byte) (int, error) { return w.masker.Write(p) }
+func (w *Writer) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.masker.Write(p)
+}
 
 // masked receives what the masker lets through.
 type masked struct{ *Writer }
 
-func (w masked) Write(p []byte) (int, error) {
-	text := p
-	if len(w.partial) > 0 {
-		text = append(w.partial, p...)
-	}
+func (w masked) Write(p []byte) (int, error) { return w.WriteString(string(p)) }
+
+func (w masked) WriteString(piece string) (int, error) {
+	text := w.partial + piece
 	whole := len(text)
 	for i := whole - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
 		if utf8.RuneStart(text[i]) {
-			if !utf8.FullRune(text[i:]) {
+			if !utf8.FullRuneInString(text[i:]) {
 				whole = i
 			}
 			break
 		}
 	}
-	w.add(valid(string(text[:whole])))
-	w.partial = append(w.partial[:0], text[whole:]...)
-	return len(p), nil
+	w.add(valid(text[:whole]))
+	w.partial = strings.Clone(text[whole:])
+	return len(piece), nil
 }
 
 func valid(text string) string {
@@ -122,11 +129,31 @@ func (w *Writer) add(text string) {
 }
 
 // Cut reports whether the text so far is over the limit.
-func (w *Writer) Cut() bool { return w.spill != nil }
+func (w *Writer) Cut() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.spill != nil
+}
+
+// Tail returns the text so far, or its end if it is over the limit.
+func (w *Writer) Tail() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.spill == nil {
+		return string(w.head)
+	}
+	return last(string(w.tail), w.config.Limit)
+}
 
 // Take returns the text so far and starts anew. The text is taken to go on, so
 // the start of a secret or of a character waits for the next Take.
 func (w *Writer) Take() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.take()
+}
+
+func (w *Writer) take() string {
 	text := string(w.head)
 	if w.spill != nil {
 		text = join(text, string(w.tail), w.chars, w.config.Limit, w.spill.close())
@@ -137,10 +164,12 @@ func (w *Writer) Take() string {
 
 // Finish is Take for a text that has ended.
 func (w *Writer) Finish() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	_ = w.masker.Flush()
-	w.add(valid(string(w.partial)))
-	w.partial = nil
-	return w.Take()
+	w.add(valid(w.partial))
+	w.partial = ""
+	return w.take()
 }
 
 // clip cuts valid text that masking has made longer.

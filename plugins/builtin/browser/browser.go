@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/cdproto/page"
 
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/plugins/builtin/internal/resident"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
@@ -46,18 +46,18 @@ func interactiveDescription() string {
 // Plugin returns the plugin "browser", whose processes run in box. It starts nothing.
 func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 	var unavailable string
-	config.Path, unavailable = resident.Find(config.Path, []string{
+	config.Path, unavailable = kit.Find(config.Path, []string{
 		"chromium", "google-chrome", "google-chrome-stable", "chromium-browser", "chrome", "microsoft-edge",
 		"/Applications/Chromium.app/Contents/MacOS/Chromium", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 	}, "browser", "Chromium or Chrome (on Debian: apt install chromium)")
 	p := &plugin{box: box, timeout: cmp.Or(config.Timeout, 2*time.Minute)}
-	p.browsers.Start = func(ctx context.Context, call *sdk.Call) (*chromium, error) {
+	p.browsers = kit.NewResidents(func(ctx context.Context, call *sdk.Call) (*chromium, error) {
 		return start(ctx, box, config, call.Session, p.workspace(call))
-	}
+	})
 	browse := sdk.Handle(core.KindBrowse, browseDescription, p.browse)
-	browse.Tools = []core.Tool{resident.Tool[core.BrowseArgs]("browse", browse.Description, "url", "return_axtree", "screenshot", "timeout")}
+	browse.Tools = []core.Tool{kit.Tool[core.BrowseArgs]("browse", browse.Description, "url", "return_axtree", "screenshot", "timeout")}
 	interact := sdk.Handle(core.KindBrowseInteractive, interactiveDescription(), p.interact)
-	interact.Tools = []core.Tool{resident.Tool[core.BrowseInteractiveArgs]("browser", interact.Description, "browser_actions", "screenshot", "timeout")}
+	interact.Tools = []core.Tool{kit.Tool[core.BrowseInteractiveArgs]("browser", interact.Description, "browser_actions", "screenshot", "timeout")}
 	handlers := []sdk.Handler{browse, interact}
 	for i := range handlers {
 		handlers[i].Observation, handlers[i].Unavailable, handlers[i].OwnTimeout = core.KindBrowse, unavailable, true
@@ -68,7 +68,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 type plugin struct {
 	box      *sandbox.Sandbox
 	timeout  time.Duration
-	browsers resident.Table[*chromium]
+	browsers *kit.Residents[*chromium]
 }
 
 func (p *plugin) workspace(call *sdk.Call) workspace {
@@ -98,8 +98,7 @@ const lookWait = 5 * time.Second
 
 // run takes the steps and answers with the page, as it is even if one failed.
 func (p *plugin) run(ctx context.Context, call *sdk.Call, steps []step, want wish) (sdk.Result, error) {
-	return p.browsers.Use(ctx, call, func(b *chromium, restarted bool) (sdk.Result, error) {
-		b.untold = b.untold || restarted
+	return p.browsers.Use(ctx, call, func(b *chromium, replaced bool) (sdk.Result, error) {
 		if err := b.revive(ctx, lookWait); err != nil {
 			return sdk.Result{}, err
 		}
@@ -135,7 +134,11 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, steps []step, want wis
 		if abandoned && !extras.Error {
 			extras.Error, extras.LastBrowserActionError = true, "the page had not been read"+late
 		}
-		return b.report(v, want, bounds, extras), nil
+		var before string
+		if replaced {
+			before = "[This is a new browser: the tabs and cookies of earlier actions are gone.]"
+		}
+		return b.report(before, v, want, bounds, extras), nil
 	})
 }
 

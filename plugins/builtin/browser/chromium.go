@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
@@ -42,14 +43,12 @@ const flags = `--headless --remote-debugging-pipe --user-data-dir=profile --no-s
 // chromium is one session's browser. Its exported methods aside, one call at a time uses it.
 type chromium struct {
 	root    session
-	process *sandbox.Process
-	exited  chan struct{}
+	program *kit.Child
 	workers sync.WaitGroup // serve files and save downloads
 	serving chan struct{}  // bounds the files that are served at once
 	files   workspace
 	offline bool
 	arrived bool // a call has gone to a page whose elements have no ids yet
-	untold  bool // no answer has yet said that this browser replaces another
 
 	// Events change what follows.
 	mu        sync.Mutex
@@ -83,31 +82,18 @@ func start(ctx context.Context, box *sandbox.Sandbox, config Config, session str
 	if config.NoNetwork {
 		cmd.Args = append(cmd.Args, "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server")
 	}
-	theirCommands, commands, err1 := os.Pipe()
-	replies, theirReplies, err2 := os.Pipe()
-	pipe := chromedp.NewPipeConn(replies, commands)
 	log := output.Config{Limit: 2000}.NewWriter()
-	cmd.Stderr, cmd.ExtraFiles = log, []*os.File{theirCommands, theirReplies}
-	b := &chromium{
-		exited: make(chan struct{}), serving: make(chan struct{}, 4), files: files, offline: config.NoNetwork,
-		changed: make(chan struct{}), targets: map[target.SessionID]*attachment{}, downloads: map[string]*download{},
-	}
-	err := errors.Join(err1, err2)
-	if err == nil {
-		b.process, err = box.Start(cmd, options)
-	}
-	_, _ = theirCommands.Close(), theirReplies.Close()
+	cmd.Stderr = log
+	program, err := kit.Start(box, cmd, options, func(in, out *os.File) { cmd.ExtraFiles = []*os.File{in, out} })
 	if err != nil {
-		_ = pipe.Close()
 		return nil, err
 	}
+	b := &chromium{
+		program: program, serving: make(chan struct{}, 4), files: files, offline: config.NoNetwork,
+		changed: make(chan struct{}), targets: map[target.SessionID]*attachment{}, downloads: map[string]*download{},
+	}
 	b.root.conn = newConn()
-	go b.root.serve(pipe, b.onEvent)
-	go func() {
-		defer close(b.exited)
-		_ = b.process.Wait()
-		_ = pipe.Close()
-	}()
+	go b.root.serve(chromedp.NewPipeConn(program.Out, program.In), b.onEvent)
 
 	if err = b.prepare(ctx); err == nil {
 		return b, nil
@@ -129,7 +115,7 @@ func (b *chromium) prepare(ctx context.Context) error {
 	err := errors.Join(
 		tell(ctx, b.root, fetch.Enable, fetch.EnableParams{Patterns: []*fetch.RequestPattern{{URLPattern: "file:*"}}}),
 		tell(ctx, b.root, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
-			Behavior: "allowAndName", DownloadPath: filepath.Join(b.process.TempDir, incoming), EventsEnabled: new(true),
+			Behavior: "allowAndName", DownloadPath: filepath.Join(b.program.TempDir, incoming), EventsEnabled: new(true),
 		}),
 		tell(ctx, b.root, target.SetAutoAttach, autoAttach()),
 		tell(ctx, b.root, target.SetDiscoverTargets, target.SetDiscoverTargetsParams{Discover: true}),
@@ -144,12 +130,11 @@ func (b *chromium) prepare(ctx context.Context) error {
 }
 
 // Alive reports whether the browser still runs.
-func (b *chromium) Alive() bool { return !closed(b.root.done) }
+func (b *chromium) Alive() bool { return !kit.Closed(b.root.done) }
 
 // Stop kills the browser and removes its profile.
 func (b *chromium) Stop() {
-	b.process.Kill()
-	<-b.exited
+	b.program.Stop(0)
 	<-b.root.done
 	b.workers.Wait()
 }

@@ -140,15 +140,6 @@ func on[E any](message *cdproto.Message, event cdp.Event[E], f func(E)) {
 	}
 }
 
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

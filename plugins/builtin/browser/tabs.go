@@ -14,6 +14,8 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/cdproto/target"
+
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 )
 
 // tab is an open page. The browser's lock guards what events change.
@@ -60,7 +62,7 @@ func (b *chromium) openTab(ctx context.Context) error {
 
 // ensureTab opens a tab if the last one has closed.
 func (b *chromium) ensureTab(ctx context.Context) error {
-	if closed(b.current().gone) {
+	if kit.Closed(b.current().gone) {
 		return b.openTab(ctx)
 	}
 	return nil
@@ -151,7 +153,7 @@ func (b *chromium) settle(ctx context.Context) error {
 			for _, d := range b.downloads {
 				until = later(until, d.began.Add(parseWait))
 			}
-			if closed(b.active.gone) {
+			if kit.Closed(b.active.gone) {
 				return now
 			}
 			return earlier(until, limit)

@@ -76,12 +76,12 @@ func (b *chromium) save(guid, name string) (string, error) {
 	if b.files.refusal != nil {
 		return "", b.files.refusal
 	}
-	from, _, err := openIn(b.process.TempDir, filepath.Join(incoming, guid))
+	from, _, err := openIn(b.program.TempDir, filepath.Join(incoming, guid))
 	if err != nil {
 		return "", err
 	}
 	defer from.Close()
-	if root, err := os.OpenRoot(b.process.TempDir); err == nil {
+	if root, err := os.OpenRoot(b.program.TempDir); err == nil {
 		_, _ = root.Remove(filepath.Join(incoming, guid)), root.Close()
 	}
 	name = cmp.Or(strings.TrimLeft(filepath.Base(name), "./"), "download")
@@ -107,12 +107,12 @@ func (b *chromium) stage(paths []string) ([]string, error) {
 		if info.IsDir() || info.Size() > maxTransfer {
 			err = fmt.Errorf("%.200q is not a file of up to %d GiB", path, maxTransfer>>30)
 		} else {
-			err = copyInto(b.process.TempDir, name, from)
+			err = copyInto(b.program.TempDir, name, from)
 		}
 		if _ = from.Close(); err != nil {
 			return nil, err
 		}
-		staged[i] = filepath.Join(b.process.TempDir, name)
+		staged[i] = filepath.Join(b.program.TempDir, name)
 	}
 	return staged, nil
 }

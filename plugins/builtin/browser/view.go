@@ -137,8 +137,8 @@ func (w wish) treeBudget() int {
 	return output.Limit - headRoom
 }
 
-// report turns a view and the remarks since the last into an answer.
-func (b *chromium) report(v view, want wish, bounds output.Config, extras core.BrowseExtras) sdk.Result {
+// report turns a view and the remarks since the last into an answer, which starts with before.
+func (b *chromium) report(before string, v view, want wish, bounds output.Config, extras core.BrowseExtras) sdk.Result {
 	// Masking comes before cutting, which could leave part of a secret.
 	short := func(text string, limit int) string { return fmt.Sprintf("%.*s", limit, bounds.Secrets.Hide(text)) }
 	var notes []string
@@ -161,8 +161,7 @@ func (b *chromium) report(v view, want wish, bounds output.Config, extras core.B
 			fmt.Fprintf(&text, format+"\n", args...)
 		}
 	}
-	line(b.untold, "[This is a new browser: the tabs and cookies of earlier actions are gone.]")
-	b.untold = false
+	line(before != "", "%s", before)
 	line(extras.Error, "Error: %s", extras.LastBrowserActionError)
 	for _, note := range notes {
 		line(true, "[%s]", note)

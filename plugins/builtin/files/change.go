@@ -12,6 +12,7 @@ import (
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
 	"github.com/ohfw/ohfw/internal/secret"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
@@ -49,9 +50,7 @@ func (a *action) alter(path string, do func(*file) (sdk.Result, error)) (sdk.Res
 	if err != nil {
 		return sdk.Result{}, err
 	}
-	if warning := git.Report(f.name); warning != "" {
-		result.Content = strings.TrimSuffix(result.Content, "\n") + "\n" + warning
-	}
+	result.Content = kit.Lines(result.Content, git.Report(f.name))
 	return result, nil
 }
 

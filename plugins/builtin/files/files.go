@@ -11,6 +11,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
@@ -19,22 +20,14 @@ import (
 // and offers edit as the tool str_replace_editor. box says which workspaces are
 // allowed, what to mask, and where spill files are; the caller owns it.
 func Plugin(box *sandbox.Sandbox) sdk.Plugin {
-	p := &plugin{box: box, sessions: map[string]*session{}}
+	p := &plugin{box: box, sessions: kit.Sessions[*session]{New: func(*sdk.Call) *session { return &session{} }}}
 	read := sdk.Handle(core.KindRead, "Read a file of the workspace, or list a folder.", handle(p, (*action).read))
 	write := sdk.Handle(core.KindWrite, "Write a whole file of the workspace, replacing it if it exists.", handle(p, (*action).write))
 	edit := sdk.Handle(core.KindEdit, "View, create or edit a file of the workspace.", handle(p, (*action).edit))
 	read.Tools = []core.Tool{{Name: core.KindRead, Description: read.Description, Schema: readSchema, Args: `{"impl_source":"oh_aci"}`}}
 	write.Tools = []core.Tool{{Name: core.KindWrite, Description: write.Description, Schema: writeSchema}}
 	edit.Tools = []core.Tool{{Name: "str_replace_editor", Description: editorDescription, Schema: editorSchema}}
-	return sdk.Plugin{
-		Name:     "files",
-		Handlers: []sdk.Handler{read, write, edit},
-		EndSession: func(_ context.Context, id string) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			delete(p.sessions, id)
-		},
-	}
+	return sdk.Plugin{Name: "files", Handlers: []sdk.Handler{read, write, edit}, EndSession: p.sessions.EndSession}
 }
 
 const editorDescription = "View, create and edit files in the workspace. " +
@@ -58,13 +51,11 @@ const (
 )
 
 type plugin struct {
-	box *sandbox.Sandbox
+	box      *sandbox.Sandbox
+	sessions kit.Sessions[*session]
 
 	// changing keeps two sessions from losing one another's edits to a file.
 	changing sync.Mutex
-
-	mu       sync.Mutex
-	sessions map[string]*session
 }
 
 // session is what is remembered between the actions of a session.
@@ -90,12 +81,7 @@ func handle[A any](p *plugin, do func(*action, A) (sdk.Result, error)) func(cont
 		if err != nil {
 			return sdk.Result{}, err
 		}
-		p.mu.Lock()
-		if p.sessions[call.Session] == nil {
-			p.sessions[call.Session] = &session{}
-		}
-		s := p.sessions[call.Session]
-		p.mu.Unlock()
+		s := p.sessions.Get(call)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		return do(&action{p, s, ctx, call.Session, workspace, p.box.Output(call.Session)}, args)

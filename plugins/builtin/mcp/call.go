@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/suggest"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
@@ -37,7 +37,7 @@ func (s *session) watched(ctx context.Context, call *sdk.Call, args core.MCPArgs
 	case err != nil:
 		err = core.Errorf(core.IDOf(err), "%v\n%s", err, warning)
 	default:
-		result.Content = strings.TrimPrefix(result.Content+"\n"+warning, "\n")
+		result.Content = kit.Lines(result.Content, warning)
 	}
 	return result, err
 }

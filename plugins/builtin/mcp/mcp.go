@@ -6,12 +6,10 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
@@ -67,62 +65,17 @@ func Plugin(box *sandbox.Sandbox, cfg Config) sdk.Plugin {
 	cfg.StartWait = cmp.Or(cfg.StartWait, 30*time.Second)
 	cfg.StartTimeout = cmp.Or(cfg.StartTimeout, 2*time.Minute)
 	cfg.ProbeTimeout = cmp.Or(cfg.ProbeTimeout, 5*time.Second)
-	p := &plugin{Config: cfg, box: box, sessions: map[string]*session{}}
+	sessions := &kit.Sessions[*session]{New: func(call *sdk.Call) *session { return newSession(cfg, box, call) }, End: (*session).end}
 
 	handler := sdk.Handle(core.KindCallToolMCP, "Call a tool of an MCP server.", func(ctx context.Context, call *sdk.Call, args core.MCPArgs) (sdk.Result, error) {
-		return p.session(call).watched(ctx, call, args)
+		return sessions.Get(call).watched(ctx, call, args)
 	})
 	handler.Observation, handler.OwnTimeout = core.KindMCP, true
 	handler.ListTools = func(ctx context.Context, call *sdk.Call) ([]core.Tool, error) {
-		return p.session(call).list(ctx, call)
+		return sessions.Get(call).list(ctx, call)
 	}
 	if len(cfg.Servers) == 0 {
 		handler.Unavailable = "no MCP server is configured; add one under [mcp] in config.toml, or to mcp.json in OHFW_HOME"
 	}
-	return sdk.Plugin{
-		Name:     "mcp",
-		Handlers: []sdk.Handler{handler},
-		EndSession: func(_ context.Context, id string) {
-			p.end(func(s *session) bool { return s.id == id })
-		},
-		Close: func(context.Context) error {
-			p.end(func(*session) bool { return true })
-			return nil
-		},
-	}
-}
-
-type plugin struct {
-	Config
-	box *sandbox.Sandbox
-
-	mu       sync.Mutex
-	sessions map[string]*session
-}
-
-func (p *plugin) session(call *sdk.Call) *session {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.sessions[call.Session] == nil {
-		p.sessions[call.Session] = newSession(p, call)
-	}
-	return p.sessions[call.Session]
-}
-
-// end closes the sessions that match, all at once, and waits for their servers to go.
-func (p *plugin) end(match func(*session) bool) {
-	p.mu.Lock()
-	ending := slices.DeleteFunc(slices.Collect(maps.Values(p.sessions)), func(s *session) bool { return !match(s) })
-	for _, s := range ending {
-		delete(p.sessions, s.id)
-	}
-	p.mu.Unlock()
-	for _, s := range ending {
-		s.mu.Lock()
-		s.stop()
-		s.mu.Unlock()
-	}
-	for _, s := range ending {
-		s.links.Wait()
-	}
+	return sdk.Plugin{Name: "mcp", Handlers: []sdk.Handler{handler}, EndSession: sessions.EndSession, Close: sessions.Close}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
@@ -21,7 +22,8 @@ const (
 
 // session is one session's servers.
 type session struct {
-	*plugin
+	Config
+	box           *sandbox.Sandbox
 	id, workspace string
 	output        output.Config
 	patience      time.Time // when steps stop waiting for starting servers
@@ -46,16 +48,24 @@ type server struct {
 	retry    time.Time
 }
 
-func newSession(p *plugin, call *sdk.Call) *session {
+func newSession(cfg Config, box *sandbox.Sandbox, call *sdk.Call) *session {
 	s := &session{
-		plugin: p, id: call.Session, workspace: call.Workspace, output: p.box.Output(call.Session),
-		patience: time.Now().Add(p.StartWait), changed: make(chan struct{}),
+		Config: cfg, box: box, id: call.Session, workspace: call.Workspace, output: box.Output(call.Session),
+		patience: time.Now().Add(cfg.StartWait), changed: make(chan struct{}),
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	for _, cfg := range p.Servers {
-		s.servers = append(s.servers, &server{Server: cfg})
+	for _, v := range cfg.Servers {
+		s.servers = append(s.servers, &server{Server: v})
 	}
 	return s
+}
+
+// end closes the session, and waits for its servers to go.
+func (s *session) end() {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.links.Wait()
 }
 
 // update changes the session's state and wakes those who wait on it.

@@ -11,13 +11,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	official "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
@@ -28,8 +28,8 @@ const (
 	maxLog = 2000
 )
 
-// spawn starts the server's program. end returns once it and its descendants are gone.
-func (l *link) spawn() (transport official.Transport, end func(error, <-chan struct{}) error, err error) {
+// command returns how to start the server's program.
+func (l *link) command() (*exec.Cmd, sandbox.Options) {
 	s, v := l.session, l.server
 	expand := strings.NewReplacer("${workspaceFolder}", s.workspace).Replace
 	cmd := exec.Command(expand(v.Command))
@@ -55,43 +55,37 @@ func (l *link) spawn() (transport official.Transport, end func(error, <-chan str
 	for name, value := range v.Env {
 		cmd.Env = append(cmd.Env, name+"="+expand(value))
 	}
-	stdout, child, err := os.Pipe()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer child.Close()
-	log := &serverLog{w: output.Config{Limit: maxLog, Secrets: s.output.Secrets}.NewWriter()}
-	cmd.Stdout, cmd.Stderr = child, log
-	stdin, err := cmd.StdinPipe()
-	var process *sandbox.Process
-	if err == nil {
-		process, err = s.box.Start(cmd, options)
-	}
-	if err != nil {
-		_ = stdout.Close()
-		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
-			err = fmt.Errorf("%w; install the program, or correct the server's command and cwd", err)
-		}
-		return nil, nil, err
-	}
+	return cmd, options
+}
 
-	exited := make(chan error, 1)
-	go func() { exited <- process.Wait() }()
+// spawn starts the server's program. end returns once it and its descendants are gone.
+func (l *link) spawn() (transport official.Transport, end func(error, <-chan struct{}) error, err error) {
+	s := l.session
+	cmd, options := l.command()
+	log := output.Config{Limit: maxLog, Secrets: s.output.Secrets}.NewWriter()
+	child, err := kit.Start(s.box, cmd, options, func(in, out *os.File) { cmd.Stdin, cmd.Stdout, cmd.Stderr = in, out, log })
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
+		err = fmt.Errorf("%w; install the program, or correct the server's command and cwd", err)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
 	messages, filtered := io.Pipe()
-	go func() { _ = filtered.CloseWithError(keepMessages(filtered, log, stdout)) }()
-	return &official.IOTransport{Reader: messages, Writer: stdin}, func(cause error, _ <-chan struct{}) error {
-		_ = stdin.Close()
-		select {
-		case status := <-exited:
-			if status != nil && !answered(cause) {
-				cause = fmt.Errorf("%w (%v)", cause, status)
-			}
-		case <-time.After(grace):
-			process.Kill()
-			<-exited
+	go func() { _ = filtered.CloseWithError(keepMessages(filtered, log, child.Out)) }()
+	return &official.IOTransport{Reader: messages, Writer: child.In}, func(cause error, _ <-chan struct{}) error {
+		_ = child.In.Close()
+		if killed := child.Stop(grace); !killed && !cmd.ProcessState.Success() && !answered(cause) {
+			cause = fmt.Errorf("%w (%v)", cause, cmd.ProcessState)
 		}
-		_, _ = stdout.Close(), messages.Close()
-		return log.explain(cause, s.box.Confines() && !v.NoSandbox)
+		_ = messages.Close()
+		said := strings.TrimSpace(log.Finish())
+		if said == "" {
+			return cause
+		}
+		if s.box.Confines() && !options.Unconfined {
+			said += "\nIf the sandbox is in its way, list the paths under read or write in [sandbox], or set sandbox = false for this server."
+		}
+		return fmt.Errorf("%w. It printed:\n%s", cause, said)
 	}, nil
 }
 
@@ -116,28 +110,3 @@ func keepMessages(messages, log io.Writer, stdout io.Reader) error {
 }
 
 var errTooLong = errors.New("it sent a message over the limit of 16 MiB")
-
-// serverLog keeps the head and tail of what a server prints.
-type serverLog struct {
-	mu sync.Mutex
-	w  *output.Writer
-}
-
-func (l *serverLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.w.Write(p)
-}
-
-func (l *serverLog) explain(cause error, confined bool) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	text := strings.TrimSpace(l.w.Finish())
-	if text == "" {
-		return cause
-	}
-	if confined {
-		text += "\nIf the sandbox is in its way, list the paths under read or write in [sandbox], or set sandbox = false for this server."
-	}
-	return fmt.Errorf("%w. It printed:\n%s", cause, text)
-}

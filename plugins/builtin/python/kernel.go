@@ -7,14 +7,13 @@ import (
 	"crypto/rand"
 	_ "embed" // kernel.py
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"time"
 
 	"github.com/ohfw/ohfw/internal/picture"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
@@ -35,13 +34,10 @@ const (
 
 // kernel is a Python process running kernel.py, which describes their protocol.
 type kernel struct {
-	cmd      *exec.Cmd
-	process  *sandbox.Process
-	requests *os.File
-	replies  chan reply // closed when the kernel stops talking
-	output   *transcript
-	exited   chan struct{} // closed once the process is gone and its output is read
-	untold   bool          // no answer has yet said that this process replaces another
+	cmd     *exec.Cmd
+	child   *kit.Child
+	replies chan reply // closed when the kernel stops talking
+	output  *transcript
 }
 
 type reply struct {
@@ -63,31 +59,17 @@ type outcome struct {
 }
 
 func startKernel(ctx context.Context, box *sandbox.Sandbox, path string, call *sdk.Call) (*kernel, error) {
-	theirRequests, requests, err1 := os.Pipe()
-	replies, theirReplies, err2 := os.Pipe()
 	mark := "\x1e" + rand.Text()
-	k := &kernel{
-		cmd: exec.Command(path, "-u", "-c", bootstrap), requests: requests, replies: make(chan reply),
-		output: newTranscript(box.Output(call.Session), mark), exited: make(chan struct{}),
-	}
+	k := &kernel{cmd: exec.Command(path, "-u", "-c", bootstrap), replies: make(chan reply), output: newTranscript(box.Output(call.Session), mark)}
 	k.cmd.Env = []string{"OHFW_KERNEL=" + source, "OHFW_MARK=" + mark,
 		"PYTHONUNBUFFERED=1", "PYTHONIOENCODING=utf-8:backslashreplace", "MPLBACKEND=agg", "NO_COLOR=1", "TERM=dumb", "PAGER=cat"}
-	k.cmd.Stdout, k.cmd.Stderr, k.cmd.ExtraFiles = k.output, k.output, []*os.File{theirRequests, theirReplies}
-	err := errors.Join(err1, err2)
-	if err == nil {
-		k.process, err = box.Start(k.cmd, sandbox.Options{Session: call.Session, Workspace: call.Workspace, Secrets: true})
-	}
-	_, _ = theirRequests.Close(), theirReplies.Close()
-	if err != nil {
-		_, _ = requests.Close(), replies.Close()
+	k.cmd.Stdout, k.cmd.Stderr = k.output, k.output
+	var err error
+	options := sandbox.Options{Session: call.Session, Workspace: call.Workspace, Secrets: true}
+	if k.child, err = kit.Start(box, k.cmd, options, func(in, out *os.File) { k.cmd.ExtraFiles = []*os.File{in, out} }); err != nil {
 		return nil, err
 	}
-	go func() {
-		defer close(k.exited)
-		_ = k.process.Wait()
-		_, _ = requests.Close(), replies.Close()
-	}()
-	go k.listen(replies)
+	go k.listen()
 
 	why := fmt.Sprint("it was not ready in ", startTimeout)
 	select {
@@ -106,9 +88,9 @@ func startKernel(ctx context.Context, box *sandbox.Sandbox, path string, call *s
 		"(see path under [python] and read under [sandbox]):\n%s", path, why, k.output.take())
 }
 
-func (k *kernel) listen(replies io.Reader) {
+func (k *kernel) listen() {
 	defer close(k.replies)
-	lines := bufio.NewScanner(replies)
+	lines := bufio.NewScanner(k.child.Out)
 	lines.Buffer(nil, 2*maxImageBytes)
 	for lines.Scan() {
 		var r reply
@@ -117,38 +99,22 @@ func (k *kernel) listen(replies io.Reader) {
 		}
 		select {
 		case k.replies <- r:
-		case <-k.exited:
+		case <-k.child.Exited:
 			return
 		}
 	}
 }
 
-func (k *kernel) Alive() bool {
-	select {
-	case <-k.exited:
-		return false
-	default:
-		return true
-	}
-}
+func (k *kernel) Alive() bool { return !kit.Closed(k.child.Exited) }
 
 func (k *kernel) Stop() {
-	k.stop()
+	k.child.Stop(0)
 	k.output.flush()
-}
-
-func (k *kernel) stop() {
-	k.process.Kill()
-	<-k.exited
 }
 
 // ending stops a kernel that no longer talks, and says how it ended.
 func (k *kernel) ending() string {
-	select {
-	case <-k.exited:
-	case <-time.After(time.Second): // for its own exit status
-	}
-	k.stop()
+	k.child.Stop(time.Second) // for its own exit status
 	return k.cmd.ProcessState.String()
 }
 
@@ -159,7 +125,7 @@ func (k *kernel) run(ctx context.Context, code string, timeout time.Duration, pr
 	k.output.watch(progress)
 	defer func() { o.output = k.output.take() }()
 	request, _ := json.Marshal(code)
-	go func() { _, _ = k.requests.Write(append(request, '\n')) }() // a failure shows as the end of replies
+	go func() { _, _ = k.child.In.Write(append(request, '\n')) }() // a failure shows as the end of replies
 
 	limit, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -190,7 +156,7 @@ func (k *kernel) run(ctx context.Context, code string, timeout time.Duration, pr
 				interrupt(k.cmd.Process)
 			}
 		case <-grace:
-			k.stop()
+			k.child.Stop(0)
 			o.killed = true
 			return o
 		}

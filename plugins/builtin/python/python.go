@@ -6,13 +6,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
-	"github.com/ohfw/ohfw/plugins/builtin/internal/resident"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
@@ -32,36 +30,35 @@ const description = `Run a cell of Python in the workspace. Variables, imports a
 
 // Plugin returns the plugin "python", whose processes run in box. It starts nothing.
 func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
-	path, unavailable := resident.Find(config.Path, []string{"python3", "python"}, "python", "Python 3.9 or later")
-	kernels := &resident.Table[*kernel]{Start: func(ctx context.Context, call *sdk.Call) (*kernel, error) {
+	path, unavailable := kit.Find(config.Path, []string{"python3", "python"}, "python", "Python 3.9 or later")
+	kernels := kit.NewResidents(func(ctx context.Context, call *sdk.Call) (*kernel, error) {
 		return startKernel(ctx, box, path, call)
-	}}
+	})
 	handler := sdk.Handle(core.KindRunIPython, description, func(ctx context.Context, call *sdk.Call, args core.IPythonArgs) (sdk.Result, error) {
 		workspace, err := box.Check(call.Workspace)
 		if err != nil {
 			return sdk.Result{}, err
 		}
 		timeout := cmp.Or(call.Timeout, config.Timeout, 2*time.Minute)
-		return kernels.Use(ctx, call, func(k *kernel, restarted bool) (sdk.Result, error) {
+		return kernels.Use(ctx, call, func(k *kernel, replaced bool) (sdk.Result, error) {
 			git := box.WatchGit(call.Session, workspace)
-			k.untold = k.untold || restarted
 			done := k.run(ctx, args.Code, timeout, call.Progress)
 			if ctx.Err() != nil {
 				return sdk.Result{}, ctx.Err()
 			}
 			var before string
-			if k.untold {
-				before, k.untold = "[This is a new Python process: the variables and imports of earlier cells are gone.]", false
+			if replaced {
+				before = "[This is a new Python process: the variables and imports of earlier cells are gone.]"
 			}
 			return sdk.Result{
-				Content: lines(before, done.output, done.remark(timeout), git.Report()),
+				Content: output.Clip(kit.Lines(before, done.output, done.remark(timeout), git.Report()), output.Limit),
 				Extras:  core.ObjectOf(core.IPythonExtras{Code: args.Code, Failed: !done.ok || done.timedOut, TimedOut: done.timedOut}),
 				Images:  done.images.Files,
 			}, nil
 		})
 	})
 	handler.Unavailable, handler.OwnTimeout = unavailable, true
-	handler.Tools = []core.Tool{resident.Tool[core.IPythonArgs]("execute_ipython_cell", description, "code", "timeout")}
+	handler.Tools = []core.Tool{kit.Tool[core.IPythonArgs]("execute_ipython_cell", description, "code", "timeout")}
 	return sdk.Plugin{Name: "python", Handlers: []sdk.Handler{handler}, EndSession: kernels.EndSession, Close: kernels.Close}
 }
 
@@ -80,14 +77,5 @@ func (o outcome) remark(timeout time.Duration) string {
 	if o.dropped > 0 {
 		images = fmt.Sprintf("[Images left out: %d. The first, because %v.]", o.dropped, o.refusal)
 	}
-	return lines(ending, images)
-}
-
-// lines joins the parts that are not empty, each starting on a line of its own.
-func lines(parts ...string) string {
-	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
-	for i := range len(parts) - 1 {
-		parts[i] = strings.TrimSuffix(parts[i], "\n")
-	}
-	return output.Clip(strings.Join(parts, "\n"), output.Limit)
+	return kit.Lines(ending, images)
 }

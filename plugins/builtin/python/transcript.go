@@ -56,10 +56,13 @@ func (t *transcript) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// watch passes output to progress until the next take.
+// watch passes output to progress until the next take, starting with what is waiting.
 func (t *transcript) watch(progress func(string)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if waiting := t.writer.Tail(); waiting != "" {
+		progress(waiting)
+	}
 	t.progress = progress
 }
 

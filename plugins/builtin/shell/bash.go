@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
@@ -48,11 +49,10 @@ type report struct {
 
 // bash is one bash process. One action at a time uses it.
 type bash struct {
-	process  *sandbox.Process
+	child    *kit.Child // takes orders, and gives reports
 	pid      int
 	terminal *terminal
 	script   *os.File
-	orders   io.WriteCloser
 	reports  chan report // closed once the process and its jobs are gone
 	exitCode int         // set before that
 
@@ -62,9 +62,9 @@ type bash struct {
 	gone   bool
 }
 
-func (s *session) start(ctx context.Context) (_ *bash, err error) {
+func (s *shell) start(ctx context.Context) (_ *bash, err error) {
 	b := &bash{reports: make(chan report, 4), serial: 1}
-	if b.terminal, err = openTerminal(s.box.Output(s.id)); err != nil {
+	if b.terminal, err = openTerminal(s.box.Output(s.session)); err != nil {
 		return nil, fmt.Errorf("opening a terminal for the shell: %w", err)
 	}
 	if err = b.launch(s); err != nil {
@@ -72,7 +72,7 @@ func (s *session) start(ctx context.Context) (_ *bash, err error) {
 		_ = b.script.Close()
 		return nil, err
 	}
-	_, _ = io.WriteString(b.orders, setup+b.reportOrder()) // a bash that has died shows below
+	_, _ = io.WriteString(b.child.In, setup+b.reportOrder()) // a bash that has died shows below
 	for b.running() {
 		select {
 		case r, ok := <-b.reports:
@@ -92,48 +92,30 @@ func (s *session) start(ctx context.Context) (_ *bash, err error) {
 	return b, nil
 }
 
-func (b *bash) launch(s *session) (err error) {
+func (b *bash) launch(s *shell) (err error) {
 	if b.script, err = os.CreateTemp("", "ohfw-command-"); err != nil {
 		return err
 	}
 	defer os.Remove(b.script.Name())
-	reports, reporter, err := os.Pipe()
+	cmd := exec.Command(s.config.Path, "--noprofile", "--norc", "--noediting", "-i")
+	cmd.Dir, cmd.Env = s.dir, []string{"PS1=", "PWD=" + s.dir}
+	options := sandbox.Options{
+		Session: s.session, Workspace: s.workspace, Secrets: true,
+		Read: []string{b.script.Name()}, Write: []string{b.terminal.attach(cmd)},
+	}
+	b.child, err = kit.Start(s.box, cmd, options, func(in, out *os.File) { cmd.Stdin, cmd.ExtraFiles = in, []*os.File{b.script, out} })
 	if err != nil {
 		return err
 	}
-	defer reporter.Close()
-	cmd := exec.Command(s.config.Path, "--noprofile", "--norc", "--noediting", "-i")
-	cmd.Dir, cmd.Env = s.dir, []string{"PS1=", "PWD=" + s.dir}
-	cmd.ExtraFiles = []*os.File{b.script, reporter}
-	orders, orderer, err := os.Pipe()
-	if err != nil {
-		return errors.Join(err, reports.Close())
-	}
-	defer orders.Close()
-	cmd.Stdin, b.orders = orders, orderer
-	b.process, err = s.box.Start(cmd, sandbox.Options{
-		Session: s.id, Workspace: s.workspace, Secrets: true,
-		Read: []string{b.script.Name()}, Write: []string{b.terminal.attach(cmd)},
-	})
-	if err != nil {
-		return errors.Join(err, reports.Close(), orderer.Close())
-	}
 	b.pid = cmd.Process.Pid
-	exited := make(chan struct{})
 	go func() {
-		defer close(exited)
-		_ = b.process.Wait()
+		defer close(b.reports)
+		readReports(b.child.Out, b.reports)
+		<-b.child.Exited
 		b.exitCode = cmd.ProcessState.ExitCode()
 		if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 			b.exitCode = 128 + int(status.Signal())
 		}
-		_ = reports.SetReadDeadline(time.Now().Add(time.Second)) // in case a job that holds the pipe lives on
-	}()
-	go func() {
-		readReports(reports, b.reports)
-		<-exited
-		_ = reports.Close()
-		close(b.reports)
 	}()
 	return nil
 }
@@ -199,7 +181,7 @@ func (b *bash) submit(source string) error {
 	b.serial++
 	b.busy = true
 	// If this fails, bash has died, and reports will close.
-	_, _ = io.WriteString(b.orders, `\builtin source /dev/fd/61 <&63 >&63 2>&63`+"\n"+b.reportOrder())
+	_, _ = io.WriteString(b.child.In, `\builtin source /dev/fd/61 <&63 >&63 2>&63`+"\n"+b.reportOrder())
 	return nil
 }
 
@@ -237,7 +219,7 @@ func (b *bash) stop() {
 }
 
 func (b *bash) kill() {
-	b.process.Kill()
+	b.child.Stop(0)
 	for !b.gone {
 		r, ok := <-b.reports
 		b.note(r, ok)
@@ -247,5 +229,5 @@ func (b *bash) kill() {
 func (b *bash) close() {
 	b.terminal.close()
 	b.kill()
-	_, _ = b.orders.Close(), b.script.Close()
+	_ = b.script.Close()
 }

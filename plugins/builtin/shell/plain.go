@@ -1,5 +1,7 @@
 package shell
 
+import "bytes"
+
 // plainText removes what only a terminal understands from a stream of output:
 // escape sequences, bells and backspaces. Carriage returns become line ends.
 type plainText struct {
@@ -26,6 +28,10 @@ const (
 
 // filter returns the plain part of p, reusing its memory.
 func (f *plainText) filter(p []byte) []byte {
+	if len(p) > 0 && f.state == inText && !f.returned && isPlain(p) {
+		f.midLine = p[len(p)-1] != '\n'
+		return p
+	}
 	out := p[:0]
 	for _, c := range p {
 		switch {
@@ -43,6 +49,16 @@ func (f *plainText) filter(p []byte) []byte {
 		}
 	}
 	return out
+}
+
+// isPlain is many times faster than a look at each byte, and true of most output.
+func isPlain(p []byte) bool {
+	for _, c := range []byte{escape, '\r', '\a', '\b'} {
+		if bytes.IndexByte(p, c) >= 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // consumes reports whether c belongs to the sequence that has begun.

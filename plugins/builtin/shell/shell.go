@@ -1,164 +1,253 @@
-// Package shell is the built-in plugin that runs commands in one persistent,
-// sandboxed bash for each agent of a session.
 package shell
 
 import (
 	"cmp"
 	"context"
-	"os/exec"
-	"runtime"
-	"slices"
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/plugins/sandbox"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
-// Config holds the shell's settings. Neither timeout ends a command: the action
-// is answered with the output so far, and the command runs on.
-type Config struct {
-	// Timeout is how long to wait for a command whose action names no timeout.
-	// The default is 2 minutes.
-	Timeout time.Duration
-	// Silence is how long such a command may print nothing. The default is
-	// 10 seconds, and it is at most 2 seconds after input.
-	Silence time.Duration
-	// Path is bash, or its name on PATH. The default is "bash".
-	Path string
+// shell is one agent's shell, through any number of bash processes.
+type shell struct {
+	*plugin
+	session string
+	agent   string // empty for the main agent and the user
+	static  bool   // it serves one action
+	ended   context.Context
+	cancel  context.CancelFunc
+
+	turn      chan struct{} // held by the action that uses the fields below
+	bash      *bash
+	workspace string
+	dir       string // where the last command ended
+	saved     string // dir, as the host's store has it
+	remark    string // to say before the next output
+	command   string // the start of the newest one
 }
 
-// Plugin returns the plugin "shell", which handles the kind run and offers it as
-// the tool execute_bash. The caller owns box, and registers its guard.
-func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
-	config.Timeout = cmp.Or(config.Timeout, 2*time.Minute)
-	config.Silence = cmp.Or(config.Silence, 10*time.Second)
-	config.Path = cmp.Or(config.Path, "bash")
-	p := &plugin{box: box, config: config, sessions: map[string][]*session{}}
-
-	handler := sdk.Handle(core.KindRun, "Run a command in the session's persistent bash.", p.run)
-	handler.Schema, handler.OwnTimeout = runSchema, true
-	handler.Tools = []core.Tool{{Name: "execute_bash", Description: describe(box), Schema: toolSchema}}
-	if runtime.GOOS == "windows" {
-		handler.Unavailable = "the shell needs a Unix terminal; run ohfw under WSL"
-	} else if _, err := exec.LookPath(config.Path); err != nil {
-		handler.Unavailable = "the shell needs bash; install it, or put it on PATH (" + err.Error() + ")"
-	}
-	return sdk.Plugin{
-		Name:       "shell",
-		Handlers:   []sdk.Handler{handler},
-		EndSession: func(_ context.Context, id string) { p.end(func(other string) bool { return other == id }) },
-		Close:      func(context.Context) error { p.end(func(string) bool { return true }); return nil },
-	}
-}
-
-const runSchema = `{"type":"object","required":["command"],"additionalProperties":false,"properties":{` +
-	`"command":{"type":"string"},"is_input":{"type":["boolean","string"]},"timeout":{"type":"number"},"reset":{"type":"boolean"},` +
-	`"blocking":{"type":"boolean"},"is_static":{"type":"boolean"},"cwd":{"type":["string","null"]},"hidden":{"type":"boolean"},` +
-	`"thought":{"type":"string"}}}`
-
-const toolSchema = `{"type":"object","required":["command"],"properties":{` +
-	`"command":{"type":"string","description":"Bash source, of one or several lines. Empty waits for more output of the running command."},` +
-	`"is_input":{"type":"boolean","description":"Send command to the running program as a line of input, or as a key: C-c, C-d, C-z."},` +
-	`"timeout":{"type":"number","description":"Seconds to wait, however silent the command is. Set it for slow builds and tests."},` +
-	`"reset":{"type":"boolean","description":"Replace a stuck shell first. Its variables and jobs are lost."}}}`
-
-func describe(box *sandbox.Sandbox) string {
-	text := "Run a command in a persistent bash that starts in the workspace. The folder and variables carry over between calls. " +
-		"Exit code -1 means that the command is still running: wait with an empty command, or answer or stop it with is_input. " +
-		"Start servers in the background, as in `server > server.log 2>&1 &`. Long output is cut in the middle and saved to a file."
-	if box.Confines() {
-		text += " " + confined
-	}
-	return text
-}
-
-const confined = "Commands are sandboxed: they can write to the workspace and to $TMPDIR, but not to /tmp or system folders."
-
-type plugin struct {
-	box    *sandbox.Sandbox
-	config Config
-
-	mu       sync.Mutex
-	sessions map[string][]*session // by id, with the most recently used last
-}
-
-func (p *plugin) run(ctx context.Context, call *sdk.Call, args core.RunArgs) (sdk.Result, error) {
-	switch {
-	case args.Timeout < 0:
-		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, "timeout is %v; give a number of seconds above 0, or leave it out", args.Timeout)
-	case strings.Contains(args.Command+args.Cwd, "\x00"):
-		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, `bash cannot read a NUL byte in a command; make one with printf '\0'`)
-	}
-	workspace, err := p.box.Check(call.Workspace)
-	if err != nil {
-		return sdk.Result{}, err
-	}
-	var s *session
-	if args.IsStatic {
-		s = p.newSession(call)
-		s.static = true
-		defer s.end()
-	} else {
-		s = p.session(call)
-	}
-	git := p.box.WatchGit(call.Session, workspace)
-	content, metadata, err := s.run(ctx, call, workspace, args)
-	if err != nil {
-		return sdk.Result{}, err // the next answer reports any change to git
-	}
-	if metadata.ExitCode > 0 && p.box.Confines() && strings.Contains(strings.ToLower(content), "permission denied") {
-		metadata.Suffix = lines(metadata.Suffix, "["+confined+" Most other files are unreadable. The user can add paths under [sandbox].]")
-	}
-	metadata.Suffix = lines(metadata.Suffix, git.Report())
-	extras := core.RunExtras{Command: args.Command, Hidden: args.Hidden, Metadata: metadata}
-	return sdk.Result{Content: content, Extras: core.ObjectOf(extras)}, nil
-}
-
-// maxSubShells bounds the idle shells that a session keeps for its sub-agents.
-const maxSubShells = 4
-
-// session returns the shell of the agent that calls, and retires those that are too many.
-func (p *plugin) session(call *sdk.Call) (s *session) {
-	p.mu.Lock()
-	all := p.sessions[call.Session]
-	if i := slices.IndexFunc(all, func(s *session) bool { return s.agent == call.Agent }); i >= 0 {
-		s = all[i]
-		all = slices.Delete(all, i, i+1)
-	} else {
-		s = p.newSession(call)
-	}
-	all = append(all, s)
-	p.sessions[call.Session] = all
-	subs := slices.DeleteFunc(slices.Clone(all), func(s *session) bool { return s.agent == "" })
-	p.mu.Unlock()
-	for _, old := range subs[:max(len(subs)-maxSubShells, 0)] {
-		old.retire()
-	}
+func (p *plugin) newShell(call *sdk.Call) *shell {
+	s := &shell{plugin: p, session: call.Session, agent: call.Agent, turn: make(chan struct{}, 1)}
+	s.ended, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
-func (p *plugin) end(matches func(id string) bool) {
-	var ending sync.WaitGroup
-	p.mu.Lock()
-	for id, all := range p.sessions {
-		if matches(id) {
-			delete(p.sessions, id)
-			for _, s := range all {
-				ending.Go(s.end)
-			}
-		}
-	}
-	p.mu.Unlock()
-	ending.Wait()
+func (s *shell) end() {
+	s.cancel()
+	s.turn <- struct{}{}
+	defer func() { <-s.turn }()
+	s.drop()
 }
 
-// lines joins two remarks, either of which may be empty.
-func lines(a, b string) string {
-	if a == "" || b == "" {
-		return a + b
+// retire ends the current bash, unless an action is using it.
+func (s *shell) retire() {
+	select {
+	case s.turn <- struct{}{}:
+		if s.bash != nil {
+			s.drop()
+			s.remark = "[The shell was replaced, to make room for those of other sub-agents. " + lostState + ".]"
+		}
+		<-s.turn
+	default:
 	}
-	return a + "\n" + b
+}
+
+// drop ends the current bash, if there is one.
+func (s *shell) drop() {
+	if s.bash != nil {
+		s.bash.close()
+		s.bash = nil
+	}
+}
+
+const (
+	lostState = "Its variables, functions and background jobs are gone"
+	choices   = "Send an empty command to wait for more, answer or stop it (C-c) with is_input, or set reset to replace the shell."
+)
+
+var errEnded = core.Errorf(core.ErrCancelled, "the session ended, and its shell with it")
+
+func (s *shell) run(ctx context.Context, call *sdk.Call, workspace string, args core.RunArgs) (string, core.RunMetadata, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+	}
+	if err := cmp.Or(ctx.Err(), s.ended.Err()); err != nil {
+		return "", core.RunMetadata{}, err
+	}
+	if s.workspace != workspace {
+		s.drop()
+		s.workspace = workspace
+		s.restore(call)
+	}
+	if args.Reset {
+		s.drop()
+		s.remark = "[The shell was replaced. " + lostState + ".]"
+		args.Command = cmp.Or(args.Command, ":")
+	}
+	if err := s.begin(ctx, args); err != nil {
+		return "", core.RunMetadata{}, err
+	}
+	why, err := s.await(ctx, call, args)
+	if err != nil {
+		return "", core.RunMetadata{}, err
+	}
+	content := s.bash.terminal.take(why == "" || s.static, call.Progress)
+	metadata := core.RunMetadata{ExitCode: core.StillRunning, Prefix: s.remark}
+	s.remark = ""
+	switch {
+	case why == "":
+		metadata.ExitCode = s.settle()
+		if s.bash == nil && !s.static {
+			metadata.Suffix = "[The shell exited. " + lostState + "; the next command gets a new shell in the same folder.]"
+		}
+	case s.static:
+		metadata.Suffix = "[The command was stopped " + why + ".]"
+	default:
+		metadata.Suffix = "[The command is still running " + why + ". " + choices + "]"
+	}
+	metadata.WorkingDir = s.dir
+	s.save(call)
+	return content, metadata, nil
+}
+
+// begin starts the command, or hands the input to the one that is running.
+func (s *shell) begin(ctx context.Context, args core.RunArgs) error {
+	busy := s.bash != nil && s.bash.busy
+	blank := strings.TrimSpace(args.Command) == ""
+	switch {
+	case busy && (bool(args.IsInput) || blank):
+		if s.bash.finished() && !blank {
+			s.remark = kit.Lines(s.remark, "[The command had already ended, so the input was not sent.]")
+		} else if args.IsInput && args.Command != "" {
+			return s.bash.input(args.Command)
+		}
+		return nil
+	case bool(args.IsInput) && !blank:
+		return core.Errorf(core.ErrInvalidArguments, "no command is running, so there is nothing to send input to; to run this as a command, leave out is_input")
+	case busy && !s.bash.finished():
+		return core.Errorf(core.ErrInvalidArguments, "this command was not run, because the previous one is still running: %q. %s", s.command, choices)
+	case busy:
+		s.remark = kit.Lines(s.remark, fmt.Sprintf("[The previous command ended with exit code %d. Any output that it left comes first.]", s.bash.last.code))
+		s.bash.busy, s.dir = false, cmp.Or(s.bash.last.dir, s.dir)
+	case blank:
+		s.remark = kit.Lines(s.remark, "[No command is running.]")
+	}
+	if s.bash != nil && s.bash.finished() && s.bash.gone {
+		s.remark = kit.Lines(s.remark, s.bash.terminal.take(true, nil), "[The shell had exited. "+lostState+".]")
+		s.drop()
+	}
+	if s.bash == nil {
+		if info, err := os.Stat(s.dir); err != nil || !info.IsDir() {
+			s.remark = kit.Lines(s.remark, "[The folder "+s.dir+" is gone, so the shell starts in the workspace.]")
+			s.dir = s.workspace
+		}
+		var err error
+		if s.bash, err = s.start(ctx); err != nil {
+			return err
+		}
+	}
+	s.command = fmt.Sprintf("%.200s", s.box.Output(s.session).Secrets.Hide(args.Command))
+	return s.bash.submit(s.enter(args.Cwd) + args.Command)
+}
+
+// enter returns the line that moves one command to dir, if there is one.
+func (s *shell) enter(dir string) string {
+	if dir == "" {
+		return ""
+	}
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(s.workspace, dir)
+	}
+	return `\__ohfw_enter '` + strings.ReplaceAll(dir, `'`, `'\''`) + "' || return\n"
+}
+
+// await waits for the command to end. If it has not, why says how long was waited.
+func (s *shell) await(ctx context.Context, call *sdk.Call, args core.RunArgs) (why string, err error) {
+	b := s.bash
+	asked := cmp.Or(call.Timeout, time.Duration(min(args.Timeout, 1e9)*float64(time.Second)))
+	limit := cmp.Or(asked, s.config.Timeout)
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) > time.Minute {
+		limit = min(limit, time.Until(deadline).Truncate(time.Second)-time.Second) // answer before the host gives up
+	}
+	silence := s.config.Silence
+	if asked > 0 || args.Blocking || s.static {
+		silence = 2 * limit
+	} else if args.IsInput && args.Command != "" {
+		silence = min(silence, 2*time.Second)
+	}
+	overall, quiet := time.NewTimer(limit), time.NewTimer(silence)
+	defer overall.Stop()
+	defer quiet.Stop()
+	for b.running() {
+		select {
+		case r, ok := <-b.reports:
+			b.note(r, ok)
+		case <-b.terminal.activity:
+			quiet.Reset(silence)
+			b.terminal.show(call.Progress) // at once, as a cancelled action keeps only what was shown
+		case <-quiet.C:
+			return fmt.Sprintf("after %v without output", silence), nil
+		case <-overall.C:
+			return fmt.Sprintf("after %v", limit), nil
+		case <-ctx.Done():
+			s.abort()
+			return "", context.Cause(ctx)
+		case <-s.ended.Done():
+			return "", errEnded
+		}
+	}
+	return "", nil
+}
+
+// settle records that the command has ended, and returns its exit code.
+func (s *shell) settle() int {
+	last := s.bash.last
+	s.bash.busy, s.dir = false, cmp.Or(last.dir, s.dir)
+	if s.bash.gone {
+		s.drop()
+	}
+	return last.code
+}
+
+// abort stops the command of an action that has been cancelled.
+func (s *shell) abort() {
+	s.bash.stop()
+	s.bash.terminal.take(true, nil)
+	if s.settle(); s.bash == nil {
+		s.remark = kit.Lines(s.remark, "[The shell was replaced to stop a cancelled command. "+lostState+".]")
+	}
+}
+
+// dirKey is where the host's store keeps the main shell's folder, for a resumed
+// session and for sub-agents.
+const dirKey = "folder"
+
+func (s *shell) restore(call *sdk.Call) {
+	s.dir, s.saved = s.workspace, ""
+	if s.static {
+		return
+	}
+	if value, found, _ := call.KV().Get(dirKey); found {
+		if dir, ok := strings.CutPrefix(string(value), s.workspace+"\x00"); ok {
+			s.dir, s.saved = dir, dir
+		}
+		if s.agent == "" {
+			s.remark = "[The session was resumed, which ended its earlier shell. " + lostState + ".]"
+		}
+	}
+}
+
+func (s *shell) save(call *sdk.Call) {
+	if s.saved != s.dir && !s.static && s.agent == "" {
+		s.saved = s.dir
+		_ = call.KV().Put(dirKey, []byte(s.workspace+"\x00"+s.dir)) // without it, a resume starts in the workspace
+	}
 }

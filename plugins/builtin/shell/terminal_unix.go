@@ -10,6 +10,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -93,27 +94,37 @@ var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // drain reads until nothing is left, or for more than the kernel can have held
 // when it was called, so that a flood cannot keep it for ever.
-func (t *terminal) drain(fd uintptr) error {
+func (t *terminal) drain(fd uintptr) (err error) {
 	buffer := buffers.Get().(*[32 << 10]byte)
 	defer buffers.Put(buffer)
-	for total := 0; total < 256<<10; {
-		n, err := unix.Read(int(fd), buffer[:])
-		switch {
-		case errors.Is(err, unix.EINTR):
-			continue
-		case err != nil:
-			return err
-		case n == 0:
-			return os.ErrClosed
-		}
-		total += n
-		_, _ = t.out.Write(t.plain.filter(buffer[:n]))
-		select {
-		case t.activity <- struct{}{}:
-		default:
+	for total := 0; total < 256<<10 && err == nil; {
+		var n int
+		if n, err = fill(fd, buffer[:]); n > 0 {
+			total += n
+			_, _ = t.out.Write(t.plain.filter(buffer[:n]))
+			select {
+			case t.activity <- struct{}{}:
+			default:
+			}
 		}
 	}
-	return nil
+	return err
+}
+
+// fill reads until p is full or a read fails. A terminal gives only 4 KiB at a time.
+func fill(fd uintptr, p []byte) (filled int, _ error) {
+	for filled < len(p) {
+		switch n, err := unix.Read(int(fd), p[filled:]); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return filled, err
+		case n == 0:
+			return filled, os.ErrClosed
+		default:
+			filled += n
+		}
+	}
+	return filled, nil
 }
 
 // take returns the output since the last call, after showing the rest of it as
@@ -133,11 +144,14 @@ func (t *terminal) take(ended bool, progress func(string)) (text string) {
 // show passes recent output to progress, or drops it if that is nil.
 func (t *terminal) show(progress func(string)) {
 	t.mu.Lock()
-	text := strings.ToValidUTF8(string(t.live), "")
+	text := t.live
 	t.live = nil
 	t.mu.Unlock()
-	if text != "" && progress != nil {
-		progress(text)
+	for len(text) > 0 && !utf8.RuneStart(text[0]) { // what is left of a character that was cut
+		text = text[1:]
+	}
+	if len(text) > 0 && progress != nil {
+		progress(string(text))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
@@ -33,13 +34,12 @@ const maxText = 30_000
 // Plugin returns the plugin "tasks", which handles the kind task_tracking. It
 // needs the permission to read the session's events.
 func Plugin() sdk.Plugin {
-	var sessions sync.Map // of *history
+	sessions := &kit.Sessions[*history]{New: func(*sdk.Call) *history { return &history{lists: map[string][]core.Task{}} }}
 	handler := sdk.Handle(core.KindTaskTracking, description, func(_ context.Context, call *sdk.Call, r request) (sdk.Result, error) {
 		if r.plans() {
 			return plan(r)
 		}
-		h, _ := sessions.LoadOrStore(call.Session, &history{lists: map[string][]core.Task{}})
-		list, err := h.(*history).list(call)
+		list, err := sessions.Get(call).list(call)
 		if err != nil {
 			return sdk.Result{}, fmt.Errorf("reading the task list from the log: %w", err)
 		}
@@ -47,11 +47,7 @@ func Plugin() sdk.Plugin {
 	})
 	handler.Schema = actionSchema
 	handler.Tools = []core.Tool{{Name: "task_tracker", Description: description, Schema: toolSchema}}
-	return sdk.Plugin{
-		Name:       "tasks",
-		Handlers:   []sdk.Handler{handler},
-		EndSession: func(_ context.Context, session string) { sessions.Delete(session) },
-	}
+	return sdk.Plugin{Name: "tasks", Handlers: []sdk.Handler{handler}, EndSession: sessions.EndSession}
 }
 
 // request is [core.TaskArgs] as models and other programs write it.
