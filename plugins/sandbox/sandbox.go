@@ -98,6 +98,9 @@ func (s *Sandbox) Available() bool { return s.abi > 0 }
 // Confines reports whether processes are confined: the sandbox is available and not disabled.
 func (s *Sandbox) Confines() bool { return s.Available() && !s.config.Disabled }
 
+// Offline reports whether the network is to be cut: that was asked for, and the sandbox is not disabled.
+func (s *Sandbox) Offline() bool { return s.config.NoNetwork && !s.config.Disabled }
+
 // Output returns how to bound a session's output: with the host's secrets masked,
 // and spilled to a folder that the session's processes may read.
 func (s *Sandbox) Output(session string) output.Config {
