@@ -136,7 +136,6 @@ function detailsOf(element, role) {
 function walk(budget, windowed) {
   /** @type {Line[]} */
   const lines = [];
-  const windowHeight = innerHeight;
   let used = 0, above = false, below = false, text = "";
   /** @type {Element | null} */
   let owner = null;
@@ -158,7 +157,7 @@ function walk(budget, windowed) {
   function visit(element, depth, block, inPointer) {
     if (windowed) {
       const box = element.getBoundingClientRect();
-      const past = box.bottom < 0, ahead = used > 0.8 * budget && box.top > windowHeight;
+      const past = box.bottom < 0, ahead = box.top > innerHeight && used > 0.8 * budget;
       // Content may overflow its box, or be fixed in the window.
       if ((past || ahead) && box.height > 0 && element.scrollHeight <= box.height + 20 && element !== document.body && element.parentNode !== document) {
         (above ||= past), (below ||= ahead);
@@ -179,18 +178,16 @@ function walk(budget, windowed) {
     }
     if (OPAQUE.has(element.localName) && role !== "figure") return;
     const inner = role ? depth + 1 : depth;
-    // Reading a style is slow, and a long page has many children.
-    const pointer = style.cursor === "pointer", collapses = style.whiteSpaceCollapse === "collapse";
     for (const child of childrenOf(element)) {
       if (used + text.length > budget) {
         below = true;
         break;
       } else if (child instanceof Element) {
-        visit(child, inner, block, pointer);
+        visit(child, inner, block, style.cursor === "pointer");
       } else if (child instanceof Text && visible) {
         const data = child.data.slice(0, 4 * budget);
         if (/\S/.test(data)) owner = owner && owner !== element ? block : element;
-        text += collapses ? data.replace(/\s+/g, " ").slice(text.endsWith(" ") && /^\s/.test(data) ? 1 : 0) : data;
+        text += style.whiteSpaceCollapse === "collapse" ? data.replace(/\s+/g, " ").slice(text.endsWith(" ") && /^\s/.test(data) ? 1 : 0) : data;
       }
     }
     if (breaks) flush(inner);
