@@ -15,14 +15,13 @@ import (
 	"github.com/ohfw/ohfw/registry"
 )
 
-// SubscriberID is the controller's id on a stream.
-const SubscriberID = "agent_controller"
+// subscriberID is the controller's id on a stream.
+const subscriberID = "agent_controller"
 
-// Defaults of a [Config] and its [Condenser].
 const (
-	DefaultMaxIterations  = 500
-	DefaultMaxEvents      = 240
-	DefaultMaxEventLength = 10_000
+	defaultMaxIterations  = 500
+	defaultMaxEvents      = 240
+	defaultMaxEventLength = 10_000
 )
 
 // Config describes a session's agent. With a Model, its zero value is a working coding agent.
@@ -42,13 +41,13 @@ type Config struct {
 	Offer func(registry.Tool) bool
 	// Recall makes each message cause a recall action, if the registry supports that kind.
 	Recall bool
-	// Clip, if set, bounds new observations for the model in place of a plain cut
-	// to 30,000 characters, for example to keep the whole in a file.
+	// Clip, if set, bounds the results of the model's new calls in place of a plain
+	// cut to 30,000 characters, for example to keep the whole in a file.
 	Clip func(text string) string
 
 	// Limits on one task, which sub-agents and summaries share. A message from
 	// the user starts a new allowance, and so does resuming after an error or a stop.
-	MaxIterations int     // zero means DefaultMaxIterations, and a negative number no limit
+	MaxIterations int     // zero means 500, and a negative number no limit
 	MaxTokens     int64   // zero means no limit
 	MaxCost       float64 // in US dollars; zero means no limit
 
@@ -61,21 +60,21 @@ type Config struct {
 }
 
 // Condenser says when and how the model's view shrinks. Its zero value has the
-// model summarise the older half, above DefaultMaxEvents and on overflow.
+// model summarise the older half, above 240 events and on overflow.
 type Condenser struct {
 	// NoSummary keeps a recent window, and forgets the rest without a summary.
 	NoSummary bool
 	// Model writes summaries. Nil means the agent's.
 	Model llm.Model
 	// MaxEvents is the number of messages and results above which the view is
-	// condensed. Zero means DefaultMaxEvents, and a negative number no limit.
+	// condensed. Zero means 240, and a negative number no limit.
 	MaxEvents int
 	// MaxTokens is the same for the prompt's estimated size. Zero means no limit.
 	MaxTokens int64
 	// KeepFirst is the number of opening turns that always stay. It is at least 1, the task.
 	KeepFirst int
 	// MaxEventLength is the most characters of one event that the summariser
-	// sees. Zero means DefaultMaxEventLength.
+	// sees. Zero means 10,000.
 	MaxEventLength int
 	// StopOnOverflow makes a prompt that the model refuses as too long an error.
 	StopOnOverflow bool

@@ -151,7 +151,7 @@ func (k *cut) condense(t *turn) ([]core.Event, error) {
 		if err == nil {
 			limit := min(maxSummary, budget/2, len(k.summary)+k.size/2)
 			args.Summary = clip(strings.TrimSpace(reply.Text), max(limit, minSummary))
-			e.More = object(nil).metrics(totals, reply).done()
+			e.More = withMetrics(nil, totals, reply).Object()
 		}
 	}
 	if args.Summary != "" {

@@ -48,9 +48,9 @@ func Attach(ctx context.Context, s *stream.Stream, d *registry.Dispatcher, r *re
 	if s == nil || d == nil || r == nil {
 		return nil, errors.New("an agent needs a stream, its dispatcher and a registry")
 	}
-	cfg.MaxIterations = cmp.Or(cfg.MaxIterations, DefaultMaxIterations)
-	cfg.Condenser.MaxEvents = cmp.Or(cfg.Condenser.MaxEvents, DefaultMaxEvents)
-	cfg.Condenser.MaxEventLength = cmp.Or(max(cfg.Condenser.MaxEventLength, 0), DefaultMaxEventLength)
+	cfg.MaxIterations = cmp.Or(cfg.MaxIterations, defaultMaxIterations)
+	cfg.Condenser.MaxEvents = cmp.Or(cfg.Condenser.MaxEvents, defaultMaxEvents)
+	cfg.Condenser.MaxEventLength = cmp.Or(max(cfg.Condenser.MaxEventLength, 0), defaultMaxEventLength)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	c := &Controller{cfg: cfg, stream: s, dispatcher: d, registry: r, ledger: newLedger()}
 	c.ctx, c.stop = context.WithCancelCause(s.Context())
@@ -60,7 +60,7 @@ func Attach(ctx context.Context, s *stream.Stream, d *registry.Dispatcher, r *re
 	var err error
 	end := s.Len()
 	c.commands, err = s.Subscribe(stream.Subscriber{
-		ID: SubscriberID, Callback: "interrupt", To: core.SubscriberFunc(c.receiveCommand),
+		ID: subscriberID, Callback: "interrupt", To: core.SubscriberFunc(c.receiveCommand),
 		Filter: stream.Filter{From: end, Kinds: []string{core.KindChangeAgentState}},
 	})
 	if err != nil {
@@ -75,9 +75,7 @@ func Attach(ctx context.Context, s *stream.Stream, d *registry.Dispatcher, r *re
 		c.detach(err)
 		return nil, err
 	}
-	if c.live = true; cfg.Clip != nil {
-		c.clip = cfg.Clip
-	}
+	c.live, c.clip = true, cfg.Clip
 	c.advance()
 	return c, nil
 }
@@ -98,7 +96,7 @@ func (c *Controller) read(ctx context.Context, end int64) error {
 
 func (c *Controller) subscribe() (err error) {
 	c.watched = nil
-	c.events, err = c.stream.Subscribe(stream.Subscriber{ID: SubscriberID, Filter: stream.Filter{From: c.seen}, To: receiver{c}})
+	c.events, err = c.stream.Subscribe(stream.Subscriber{ID: subscriberID, Filter: stream.Filter{From: c.seen}, To: receiver{c}})
 	return err
 }
 
@@ -250,6 +248,7 @@ func (c *Controller) Close() {
 	defer c.mu.Unlock()
 	if c.ctx.Err() == nil {
 		c.abandon()
+		c.clip = nil
 		// A failure here ends the stream, whose Close reports it.
 		if c.read(c.ctx, c.stream.Len()) == nil {
 			for _, r := range c.runs {

@@ -39,8 +39,10 @@ func TestTaskAndFollowUp(t *testing.T) {
 
 	s.reopen()
 	equal(t, s.rest(agent.CauseFinished), status)
-	logged, err := agent.StatusOf(s.store.Read(s.ctx, "s", 0))
-	must(t, err)
+	var logged agent.Status
+	for _, e := range s.log() {
+		logged.Apply(e)
+	}
 	equal(t, logged, status)
 	alone := agent.Status{Result: "done"}
 	alone.Apply(last(s.all(core.KindAgentStateChanged)))
@@ -371,4 +373,16 @@ func TestRandomSteering(t *testing.T) {
 		}
 		s.close()
 	}
+}
+
+func TestOnlyTheModelsResultsAreSpilled(t *testing.T) {
+	long := strings.Repeat("x", 40_000)
+	model := llmtest.New(echo("its "+long), finish("done"))
+	s := start(t, agent.Config{Model: model, Clip: func(text string) string { return "spilled " + text[:10] }})
+	_, err := s.dispatcher.Do(s.ctx, core.NewAction(core.SourceUser, "echo", core.Object("").With("text", "mine "+long)))
+	must(t, err)
+	s.say("go").rest(agent.CauseFinished)
+	prompt := outline(last(model.Requests()))
+	contains(t, prompt, "spilled echo: its", "echo: mine", "characters cut")
+	lacks(t, prompt, "spilled echo: mine")
 }

@@ -83,7 +83,7 @@ func (d *Delegator) handle(ctx context.Context, call *core.Call) (core.Result, e
 		case <-ctx.Done():
 			return core.Result{}, ctx.Err()
 		case <-expired:
-			return core.Result{}, core.Errorf(core.ErrUnsupported, "This session has no agent to delegate to; add %q to [event_stream] subscribers.", SubscriberID)
+			return core.Result{}, core.Errorf(core.ErrUnsupported, "This session has no agent to delegate to; add %q to [event_stream] subscribers.", subscriberID)
 		}
 	}
 }

@@ -11,14 +11,16 @@ import (
 // ledger is what a session's log says of its agents. Old and new events go
 // through the same apply.
 type ledger struct {
-	seen   int64 // the id of the next event
-	live   bool  // events are new, and so may wake an agent
-	clip   func(string) string
-	runs   []*run // the main agent, then the sub-agents in order of birth
+	seen   int64               // the id of the next event
+	live   bool                // events are new, and so may wake an agent
+	clip   func(string) string // for the results of the agent's calls; nil is a plain cut
+	runs   []*run              // the main agent, then the sub-agents in order of birth
 	open   map[int64]pending
 	held   map[int64]bool // the open actions that await approval
 	totals Totals
 	base   Totals // the totals when the allowance began
+	// counted is the controller's own latest event, whose metrics came from totals.
+	counted int64
 }
 
 // pending is an action without an answer.
@@ -33,10 +35,7 @@ type pending struct {
 }
 
 func newLedger() ledger {
-	return ledger{
-		runs: []*run{newRun("", nil)}, open: map[int64]pending{}, held: map[int64]bool{},
-		clip: func(text string) string { return clip(text, output.Limit) },
-	}
+	return ledger{runs: []*run{newRun("", nil)}, open: map[int64]pending{}, held: map[int64]bool{}, counted: core.NoID}
 }
 
 func (l *ledger) find(name string) *run {
@@ -95,7 +94,9 @@ func (l *ledger) outside(r *run, e *core.Event) {
 // inside applies an event of the agent or its controller.
 func (l *ledger) inside(r *run, e *core.Event) {
 	rec := readRecord(e)
-	l.totals.raise(rec.metrics)
+	if e.ID != l.counted {
+		l.totals.raise(rec.metrics)
+	}
 	own := e.Source == core.SourceAgent
 	switch {
 	case isState(e):
@@ -159,7 +160,7 @@ func (l *ledger) answer(e *core.Event) {
 	case p.kind == core.KindRecall && (p.own || p.shown):
 		r.remember(p, e)
 	case p.shown && !hidden(e.Extras):
-		m := result(e, l.clip)
+		m := result(e, nil) // A model may never see it, so it gets no spill file.
 		m.Text = "The user ran the action " + p.kind + " " + clip(string(p.args), remarkLimit) + ", with this result:\n" + m.Text
 		r.add(item{id: id, answer: e.ID}, m)
 	}

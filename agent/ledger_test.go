@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -52,18 +51,6 @@ func FuzzLedger(f *testing.F) {
 				t.Fatalf("the view has %d bytes and counts %d", size, r.size)
 			}
 			r.cut(0, 0, 1, true).transcript(minTranscript, 100)
-		}
-	})
-}
-
-func FuzzObjectText(f *testing.F) {
-	f.Add("plain")
-	f.Add("\"é\\\n\x00\xff")
-	f.Fuzz(func(t *testing.T, text string) {
-		o, want := object(nil).count("n", 1).text("s", text).done(), strings.ToValidUTF8(text, "\uFFFD")
-		var got struct{ S string }
-		if err := json.Unmarshal([]byte(o), &got); err != nil || got.S != want || unquote(o.Get("s")) != want {
-			t.Fatalf("%q became %s: %v", text, o, err)
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/internal/rawjson"
 	"github.com/ohfw/ohfw/llm"
 )
 
@@ -36,25 +37,25 @@ func readRecord(e *core.Event) (rec record) {
 	for name, value := range e.More.All() {
 		switch name {
 		case core.FieldThought:
-			rec.thought = unquote(value)
+			rec.thought = rawjson.String(value)
 		case core.FieldProviderState:
 			rec.state = json.RawMessage(value)
 		case core.FieldMetrics:
 			rec.metrics = core.Object(value)
 			if _, usages, ok := strings.Cut(value, `"token_usages":[`); ok {
-				rec.promptTokens = whole(core.Object(usages).Get("prompt_tokens"))
+				rec.promptTokens = rawjson.Int(core.Object(usages).Get("prompt_tokens"))
 			}
 		case core.FieldToolCall:
 			for name, value := range core.Object(value).All() {
 				switch name {
 				case "function_name":
-					rec.FunctionName = unquote(value)
+					rec.FunctionName = rawjson.String(value)
 				case "tool_call_id":
-					rec.ToolCallID = unquote(value)
+					rec.ToolCallID = rawjson.String(value)
 				case "total_calls_in_response":
-					rec.TotalCalls = int(whole(value))
+					rec.TotalCalls = int(rawjson.Int(value))
 				case "arguments":
-					rec.Arguments = unquote(value)
+					rec.Arguments = rawjson.String(value)
 				case "model_response":
 					response = core.Object(value)
 				}

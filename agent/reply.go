@@ -9,20 +9,21 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/internal/rawjson"
 	"github.com/ohfw/ohfw/llm"
 )
 
 // record returns the events that log a model's reply.
 func (t *turn) record(box *toolbox, reply *llm.Reply, totals Totals) ([]core.Event, error) {
 	var buffer [512]byte
-	more := object(buffer[:0]).metrics(totals, reply)
+	more := withMetrics(buffer[:0], totals, reply)
 	if len(reply.State) > 0 && json.Valid(reply.State) && utf8.Valid(reply.State) {
-		more = more.raw(core.FieldProviderState, string(reply.State))
+		more = more.Field(core.FieldProviderState, string(reply.State))
 	}
 	if len(reply.ToolCalls) == 0 {
-		return t.recordText(reply, more.done())
+		return t.recordText(reply, more.Object())
 	}
-	more = more.text(core.FieldThought, reply.Text)
+	more = more.Text(core.FieldThought, reply.Text)
 	events := make([]core.Event, len(reply.ToolCalls))
 	for i, call := range reply.ToolCalls {
 		e, cut := &events[i], reply.Truncated && i == len(events)-1
@@ -43,16 +44,16 @@ func (t *turn) record(box *toolbox, reply *llm.Reply, totals Totals) ([]core.Eve
 		case !secrets.Empty():
 			call.Arguments = string(secrets.HideObject(core.Object(strings.TrimSpace(call.Arguments))))
 		}
-		e.More = more.call(call, len(events)).done()
+		e.More = withCall(more, call, len(events)).Object()
 		more = more[:0]
 	}
 	return events, nil
 }
 
-// call adds a [core.ToolCallMetadata] field.
-func (o object) call(call llm.ToolCall, total int) object {
-	return o.open(core.FieldToolCall).text("function_name", call.Name).text("tool_call_id", call.ID).
-		count("total_calls_in_response", int64(total)).text("arguments", call.Arguments).close()
+// withCall adds a [core.ToolCallMetadata] field.
+func withCall(o rawjson.Builder, call llm.ToolCall, total int) rawjson.Builder {
+	return o.Open(core.FieldToolCall).Text("function_name", call.Name).Text("tool_call_id", call.ID).
+		Int("total_calls_in_response", int64(total)).Text("arguments", call.Arguments).Close()
 }
 
 func (t *turn) recordText(reply *llm.Reply, more core.Object) ([]core.Event, error) {
@@ -87,15 +88,15 @@ func (t *turn) adopt(actions []core.Event, totals Totals) ([]core.Event, error) 
 		if a.Action == "" {
 			return nil, fmt.Errorf("the agent returned a %.64q observation; it may return only actions", a.Observation)
 		}
-		var more object
+		var more rawjson.Builder
 		if i == 0 {
-			more = more.metrics(totals, nil)
+			more = withMetrics(more, totals, nil)
 		}
 		if shown(a) {
-			more = more.call(llm.ToolCall{Name: toolName(a.Action)}, total)
+			more = withCall(more, llm.ToolCall{Name: toolName(a.Action)}, total)
 		}
 		e := t.run.action(a.Action, a.Args, t.prompt)
-		e.Timeout, e.More = a.Timeout, more.done()
+		e.Timeout, e.More = a.Timeout, more.Object()
 		for name, value := range a.More.All() {
 			if name != core.FieldMetrics && name != core.FieldToolCall {
 				e.More = e.More.With(name, json.RawMessage(value))

@@ -2,11 +2,11 @@ package agent
 
 import (
 	"cmp"
-	"iter"
 	"strconv"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/rawjson"
 	"github.com/ohfw/ohfw/llm"
 )
 
@@ -63,27 +63,20 @@ type Totals struct {
 // Tokens returns the sum of prompt and completion tokens.
 func (t Totals) Tokens() int64 { return t.PromptTokens + t.CompletionTokens }
 
-// StatusOf returns the status that a log records. The main agent's last
-// agent_state_changed is enough for all of it but Result. A log cannot tell
-// whether a running agent's host is still alive.
-func StatusOf(events iter.Seq2[core.Event, error]) (Status, error) {
-	s := Status{State: core.StateLoading}
-	for e, err := range events {
-		if err != nil {
-			return s, err
-		}
-		s.Apply(e)
-	}
-	return s, nil
-}
-
-// Apply brings s up to date with the next event of a log. Any event may be given.
+// Apply brings s up to date with the next event of a log. Any event may be given. The
+// main agent's last agent_state_changed is enough for all but Result. A log cannot
+// tell whether a running agent's host is still alive.
 func (s *Status) Apply(e core.Event) {
 	if e.Plugin != "" {
 		return
 	}
 	if e.Source != core.SourceUser && e.More != "" {
-		s.raise(e.More.Object(core.FieldMetrics))
+		for name, value := range e.More.All() {
+			if name == core.FieldMetrics {
+				s.raise(core.Object(value))
+				break
+			}
+		}
 	}
 	switch {
 	case e.Agent != "":
@@ -116,11 +109,11 @@ func readState(e *core.Event) Status {
 // event returns the agent_state_changed that records s.
 func (s Status) event() core.Event {
 	e := core.NewObservation(core.KindAgentStateChanged, "", core.StateExtras{State: s.State, Reason: s.Reason})
-	more := object(nil).text(fieldCause, string(s.Cause)).text(fieldErrorID, string(s.ErrorID))
+	more := rawjson.Builder(nil).Text(fieldCause, string(s.Cause)).Text(fieldErrorID, string(s.ErrorID))
 	if s.RetryIn > 0 {
-		more = more.decimal(fieldRetryIn, s.RetryIn.Seconds())
+		more = more.Float(fieldRetryIn, s.RetryIn.Seconds())
 	}
-	e.More = more.metrics(s.Totals, nil).done()
+	e.More = withMetrics(more, s.Totals, nil).Object()
 	return e
 }
 
@@ -160,7 +153,7 @@ func (t *Totals) raise(metrics core.Object) {
 	for name, value := range metrics.All() {
 		switch name {
 		case "iterations":
-			t.Iterations = max(t.Iterations, whole(value))
+			t.Iterations = max(t.Iterations, rawjson.Int(value))
 		case "accumulated_cost":
 			if cost, err := strconv.ParseFloat(value, 64); err == nil {
 				t.Cost = max(t.Cost, cost)
@@ -171,38 +164,38 @@ func (t *Totals) raise(metrics core.Object) {
 			for name, value := range core.Object(value).All() {
 				switch name {
 				case "prompt_tokens":
-					t.PromptTokens = max(t.PromptTokens, whole(value))
+					t.PromptTokens = max(t.PromptTokens, rawjson.Int(value))
 				case "completion_tokens":
-					t.CompletionTokens = max(t.CompletionTokens, whole(value))
+					t.CompletionTokens = max(t.CompletionTokens, rawjson.Int(value))
 				case "cache_read_tokens":
-					t.CacheReadTokens = max(t.CacheReadTokens, whole(value))
+					t.CacheReadTokens = max(t.CacheReadTokens, rawjson.Int(value))
 				case "cache_write_tokens":
-					t.CacheWriteTokens = max(t.CacheWriteTokens, whole(value))
+					t.CacheWriteTokens = max(t.CacheWriteTokens, rawjson.Int(value))
 				}
 			}
 		}
 	}
 }
 
-// metrics adds a [core.LLMMetrics] field. reply may be nil.
-func (o object) metrics(t Totals, reply *llm.Reply) object {
-	o = o.open(core.FieldMetrics).count("iterations", t.Iterations).decimal("accumulated_cost", t.Cost)
+// withMetrics adds a [core.LLMMetrics] field. reply may be nil.
+func withMetrics(o rawjson.Builder, t Totals, reply *llm.Reply) rawjson.Builder {
+	o = o.Open(core.FieldMetrics).Int("iterations", t.Iterations).Float("accumulated_cost", t.Cost)
 	if t.CostUnknown {
-		o = o.raw("cost_unknown", "true")
+		o = o.Field("cost_unknown", "true")
 	}
-	o = o.open("accumulated_token_usage").usage(t.TokenUsage).close()
+	o = withUsage(o.Open("accumulated_token_usage"), t.TokenUsage).Close()
 	if reply != nil {
 		u := reply.Usage
-		o = o.raw("token_usages", "[{").usage(core.TokenUsage{
+		o = withUsage(o.Field("token_usages", "[{"), core.TokenUsage{
 			Model: reply.Model, PromptTokens: u.PromptTokens, CompletionTokens: u.CompletionTokens,
 			CacheReadTokens: u.CacheReadTokens, CacheWriteTokens: u.CacheWriteTokens,
 		})
 		o = append(o, "}]"...)
 	}
-	return o.close()
+	return o.Close()
 }
 
-func (o object) usage(u core.TokenUsage) object {
-	return o.text("model", u.Model).count("prompt_tokens", u.PromptTokens).count("completion_tokens", u.CompletionTokens).
-		count("cache_read_tokens", u.CacheReadTokens).count("cache_write_tokens", u.CacheWriteTokens)
+func withUsage(o rawjson.Builder, u core.TokenUsage) rawjson.Builder {
+	return o.Text("model", u.Model).Int("prompt_tokens", u.PromptTokens).Int("completion_tokens", u.CompletionTokens).
+		Int("cache_read_tokens", u.CacheReadTokens).Int("cache_write_tokens", u.CacheWriteTokens)
 }

@@ -87,7 +87,7 @@ func (c *Controller) commit(r *run, events ...core.Event) {
 		}
 		switch {
 		case err == nil:
-			c.need = stored.ID + 1
+			c.need, c.counted = stored.ID+1, stored.ID
 			continue
 		case state:
 			c.stop(err)

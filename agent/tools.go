@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/rawjson"
 	"github.com/ohfw/ohfw/internal/suggest"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/registry"
@@ -119,13 +120,13 @@ func (box *toolbox) resolve(call llm.ToolCall, cut bool, r *registry.Registry) (
 	case tool.Kind == core.KindBrowseInteractive && given.String("code") != "" && given.Get("browser_actions") == "":
 		return tool.Kind, given.Without("code").With("browser_actions", given.String("code")), nil // as OpenHands' tool has it
 	case tool.Kind == core.KindEdit && given.String("command") == core.EditView && r.Supports(core.KindRead):
-		var read object
+		var read rawjson.Builder
 		for name, value := range given.All() {
 			if (name == "path" || name == "view_range") && value != "null" {
-				read = read.raw(name, value)
+				read = read.Field(name, value)
 			}
 		}
-		return core.KindRead, read.text("impl_source", "oh_aci").done(), nil
+		return core.KindRead, read.Text("impl_source", "oh_aci").Object(), nil
 	}
 	return tool.Kind, tool.Arguments(given), nil
 }
