@@ -48,7 +48,7 @@ func Check(ctx context.Context, path string, report func(Finding)) (Checked, err
 	}
 	defer src.close()
 	c := &checker{report: report}
-	if filepath.Base(src.file) == "events.jsonl" {
+	if filepath.Base(src.file) == logName {
 		return c.file(ctx, src)
 	}
 	if err := src.entries(ctx, c.add); err != nil {
@@ -64,6 +64,9 @@ func Check(ctx context.Context, path string, report func(Finding)) (Checked, err
 // open action is no fault while the session has a writer.
 func CheckSession(ctx context.Context, store stream.Store, session string, report func(Finding)) (Checked, error) {
 	if err := stream.CheckName(session); err != nil {
+		return Checked{}, err
+	}
+	if err := stream.CheckWhole(ctx, store, session); err != nil {
 		return Checked{}, err
 	}
 	// The store stops at the first fault in a file, where a check must go on.

@@ -87,7 +87,7 @@ func TestCheckFindsLoops(t *testing.T) {
 }
 
 func TestOpenActionsOfOurOwn(t *testing.T) {
-	for name, store := range map[string]stream.Store{"file": stream.FileStore{Dir: t.TempDir()}, "memory": stream.NewMemoryStore()} {
+	for name, store := range map[string]stream.Store{"file": stream.NewFileStore(t.TempDir(), nil), "memory": stream.NewMemoryStore()} {
 		add := func(events ...core.Event) *stream.Stream {
 			s, err := stream.Open(t.Context(), stream.Config{Store: store, Session: "s"})
 			must(t, err)
@@ -120,7 +120,7 @@ func TestOpenActionsOfOurOwn(t *testing.T) {
 }
 
 func TestCheckGoesOnWhereTheStoreStops(t *testing.T) {
-	store := stream.FileStore{Dir: t.TempDir()}
+	store := stream.NewFileStore(t.TempDir(), nil)
 	text := lines(says(0), ran(2, 1), run(3, "a"), ran(4, 3), ran(4, 3)) + `{"id":5,"sou`
 	write(t, store.Path("s"), text)
 	version := write(t, filepath.Join(store.Dir, "s", "session.json"), `{"version":1}`)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/rawjson"
 )
 
 // Export writes events as a trajectory that OpenHands 0.62 reads: a JSON array
@@ -52,23 +53,21 @@ type carried struct {
 }
 
 func (c *carried) text() string {
-	var f fields
-	if c.kind != "" {
-		f.add("kind", quote(c.kind))
-	}
+	var f rawjson.Builder
+	f = f.Text("kind", c.kind)
 	if c.moved != "" {
-		f.add("moved", string(c.moved))
+		f = f.Field("moved", string(c.moved))
 	}
 	if c.added != nil {
-		f.add("added", `["`+strings.Join(c.added, `","`)+`"]`)
+		f = f.Field("added", `["`+strings.Join(c.added, `","`)+`"]`)
 	}
 	if c.more != "" {
-		f.add("more", string(c.more))
+		f = f.Field("more", string(c.more))
 	}
 	if c.call {
-		f.add("call", "true")
+		f = f.Field("call", "true")
 	}
-	return cmp.Or(string(f.object()), "{}")
+	return cmp.Or(string(f.Object()), "{}")
 }
 
 func parseCarried(o core.Object) (c carried, err error) {
@@ -90,7 +89,7 @@ func payload(e *core.Event) *core.Object {
 // disguise returns e in a form that OpenHands accepts.
 func disguise(e core.Event, calls map[int64]core.Object) core.Event {
 	var c carried
-	var more fields
+	var more rawjson.Builder
 	more, c.more, c.call = fitFields(e, calls)
 	switch shape, known := shapeOf(e); {
 	case known:
@@ -105,15 +104,15 @@ func disguise(e core.Event, calls map[int64]core.Object) core.Event {
 		c.kind, c.moved = e.Observation, e.Extras
 		e.Observation, e.Extras = core.KindNull, ""
 	}
-	more.add(carriedField, c.text())
-	e.More = more.object()
+	more = more.Field(carriedField, c.text())
+	e.More = more.Object()
 	return e
 }
 
 // fitFields splits e's further fields into what OpenHands accepts and the rest,
 // and completes the record of a tool call.
-func fitFields(e core.Event, calls map[int64]core.Object) (kept fields, moved core.Object, added bool) {
-	var refused fields
+func fitFields(e core.Event, calls map[int64]core.Object) (kept rawjson.Builder, moved core.Object, added bool) {
+	var refused rawjson.Builder
 	var call core.Object
 	for name, value := range e.More.All() {
 		ok := accepted(name, value)
@@ -121,29 +120,29 @@ func fitFields(e core.Event, calls map[int64]core.Object) (kept fields, moved co
 			call = core.Object(value)
 		}
 		if ok {
-			kept.add(name, value)
-		} else if refused.add(name, value); name == core.FieldToolCall && call.String("tool_call_id") != "" {
-			kept.add(name, string(completeCall(call, &e)))
+			kept = kept.Field(name, value)
+		} else if refused = refused.Field(name, value); name == core.FieldToolCall && call.String("tool_call_id") != "" {
+			kept = kept.Field(name, string(completeCall(call, &e)))
 		}
 	}
 	if e.NeedsAnswer() && call.String("tool_call_id") != "" {
 		calls[e.ID] = completeCall(call, &core.Event{ID: e.ID})
 	} else if e.Action == "" && e.Cause.Valid {
 		if added = call == "" && calls[e.Cause.ID] != ""; added {
-			kept.add(core.FieldToolCall, string(calls[e.Cause.ID]))
+			kept = kept.Field(core.FieldToolCall, string(calls[e.Cause.ID]))
 		}
 		delete(calls, e.Cause.ID)
 	}
-	return kept, refused.object(), added
+	return kept, refused.Object(), added
 }
 
 // completeCall returns tool_call_metadata with the chat completion that OpenHands
 // requires. Each call stands in a completion of its own.
 func completeCall(call core.Object, e *core.Event) core.Object {
-	name, id := quote(call.String("function_name")), quote(call.String("tool_call_id"))
-	message := `"role":"assistant","content":` + quote(e.More.String(core.FieldThought))
+	name, id := rawjson.Quote(call.String("function_name")), rawjson.Quote(call.String("tool_call_id"))
+	message := `"role":"assistant","content":` + rawjson.Quote(e.More.String(core.FieldThought))
 	if e.Action != "" {
-		arguments := quote(cmp.Or(call.String("arguments"), string(e.Args), "{}"))
+		arguments := rawjson.Quote(cmp.Or(call.String("arguments"), string(e.Args), "{}"))
 		message += `,"tool_calls":[{"id":` + id + `,"type":"function","function":{"name":` + name + `,"arguments":` + arguments + `}}]`
 	}
 	return core.Object(`{"function_name":` + name + `,"tool_call_id":` + id + `,"total_calls_in_response":1,"model_response":{"id":"ohfw-` +

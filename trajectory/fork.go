@@ -1,6 +1,7 @@
 package trajectory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,20 +17,24 @@ var ErrForkPoint = errors.New("cannot fork there")
 
 // Fork makes the session to from the events of from up to and including at.
 // No action may be open at that point; the error then names the nearest points
-// that will do. The fork has the same workspace, whose files are not rewound,
-// and none of the plugins' stored values. A failure leaves no session behind.
+// that will do. The fork has the same safeguards and workspace, whose files are
+// not rewound, and none of the plugins' stored values. A failure leaves no session
+// behind; a kill leaves one that fails [stream.CheckWhole], which a new Fork replaces.
 func Fork(ctx context.Context, store stream.Store, from, to string, at int64) error {
-	if err := vacant(ctx, store, to); err != nil {
+	if err := cmp.Or(stream.CheckName(from), vacant(ctx, store, to)); err != nil {
+		return err
+	}
+	if err := stream.CheckWhole(ctx, store, from); err != nil {
 		return err
 	}
 	if err := checkForkPoint(ctx, store, from, at); err != nil {
 		return err
 	}
-	workspace, err := Workspace(ctx, store, from)
+	values, err := sessionValues(ctx, store, from)
 	if err != nil {
 		return err
 	}
-	w, err := create(ctx, store, to)
+	w, err := create(ctx, store, to, values)
 	if err != nil {
 		return err
 	}
@@ -42,20 +47,25 @@ func Fork(ctx context.Context, store stream.Store, from, to string, at int64) er
 				return err
 			}
 		}
-		if workspace == "" {
-			return nil
-		}
-		return store.Bucket(to, "session").Put(ctx, "workspace", []byte(workspace))
+		return nil
 	}())
 }
 
-// Workspace returns the folder in which a session last ran, or "" if it never has.
-func Workspace(ctx context.Context, store stream.Store, session string) (string, error) {
-	path, err := store.Bucket(session, "session").Get(ctx, "workspace")
-	if errors.Is(err, stream.ErrNotFound) {
-		return "", nil
+// sessionValues returns what the host keeps beside a session's log.
+func sessionValues(ctx context.Context, store stream.Store, session string) (map[string][]byte, error) {
+	bucket, values := store.Bucket(session, stream.SessionBucket), map[string][]byte{}
+	keys, err := bucket.List(ctx)
+	for key := range keys {
+		if err == nil && key != digestKey {
+			values[key], err = bucket.Get(ctx, key)
+		}
 	}
-	return string(path), err
+	return values, err
+}
+
+// Workspace is [stream.Workspace].
+func Workspace(ctx context.Context, store stream.Store, session string) (string, error) {
+	return stream.Workspace(ctx, store, session)
 }
 
 func checkForkPoint(ctx context.Context, store stream.Store, session string, at int64) error {

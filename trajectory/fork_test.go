@@ -15,7 +15,7 @@ func TestForkAtEveryEvent(t *testing.T) {
 	store := stream.NewMemoryStore()
 	agentSession(t, store, "s")
 	all, open, forks := events(t, store, "s"), 0, 0
-	workspace, err := trajectory.Workspace(t.Context(), store, "s")
+	workspace, err := stream.Workspace(t.Context(), store, "s")
 	must(t, err)
 	for _, e := range all {
 		if e.NeedsAnswer() {
@@ -33,7 +33,7 @@ func TestForkAtEveryEvent(t *testing.T) {
 		}
 		must(t, err)
 		forks++
-		kept, _ := trajectory.Workspace(t.Context(), store, id)
+		kept, _ := stream.Workspace(t.Context(), store, id)
 		if !slices.Equal(events(t, store, id)[:e.ID+1], all[:e.ID+1]) || kept != workspace || kept == "" {
 			t.Errorf("the fork at %d differs, in the workspace %q", e.ID, kept)
 		}
@@ -47,7 +47,7 @@ func TestForkAtEveryEvent(t *testing.T) {
 }
 
 func TestForkRefusals(t *testing.T) {
-	store := stream.FileStore{Dir: t.TempDir()}
+	store := stream.NewFileStore(t.TempDir(), nil)
 	write(t, store.Path("s"), lines(says(0), run(1, "a"), run(2, "b"), ran(3, 2), ran(4, 1), run(5, "c")))
 	for at, want := range map[int64]string{
 		3: "action 1 has no answer yet; the nearest valid point is 0 or 4",

@@ -1,15 +1,13 @@
 package trajectory
 
 import (
-	"cmp"
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
-	"slices"
-	"sort"
+	"hash"
 	"strconv"
-	"time"
 
-	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/stream"
 )
 
@@ -41,7 +39,10 @@ type Imported struct {
 // Import makes a session of each conversation at a path. Events are numbered
 // from 0, and every action is answered, so that none runs or awaits approval when
 // the session goes on. What is changed is kept in fields named original_*.
-// A failure makes no session, and one that exists is never touched.
+//
+// A failure makes no session, and one that exists is never touched. A kill leaves the
+// session that was being written failing [stream.CheckWhole]. The same Import then
+// replaces that one, and keeps those that it had finished.
 func Import(ctx context.Context, cfg ImportConfig) (made []Imported, err error) {
 	if err := stream.CheckName(cfg.Session); err != nil {
 		return nil, err
@@ -51,18 +52,13 @@ func Import(ctx context.Context, cfg ImportConfig) (made []Imported, err error) 
 		return nil, err
 	}
 	defer src.close()
-	fates, err := survey(ctx, src)
+	plans, err := survey(ctx, src)
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]string, len(fates))
-	for i := range ids {
-		if ids[i] = cfg.Session; len(ids) > 1 {
-			ids[i] += "-" + strconv.Itoa(i+1)
-		}
-		if err := vacant(ctx, cfg.Store, ids[i]); err != nil {
-			return nil, err
-		}
+	kept, err := assignSessions(ctx, cfg, plans)
+	if err != nil {
+		return nil, err
 	}
 
 	var current *importer
@@ -79,25 +75,26 @@ func Import(ctx context.Context, cfg ImportConfig) (made []Imported, err error) 
 		return failure
 	}
 	conversation := -1
-	err = finish(src.entries(ctx, func(e *entry) error {
+	err = finish(src.entries(ctx, func(e *entry) (err error) {
 		if e.conversation != conversation {
 			if err := finish(nil); err != nil {
 				return err
 			}
-			n := len(made)
-			if conversation = e.conversation; n == len(ids) {
+			if conversation = e.conversation; len(made) == len(plans) {
 				return e.place.errorf("the file changed while it was read; import it again")
 			}
-			out, err := create(ctx, cfg.Store, ids[n])
-			if err != nil {
-				return err
+			p, out := plans[len(made)], new(writer)
+			if len(made) >= kept {
+				if out, err = create(ctx, cfg.Store, p.session, p.values); err != nil {
+					return err
+				}
 			}
-			current = &importer{Imported: Imported{Session: ids[n], Name: e.name}, out: out, ledger: newLedger(fates[n]), secrets: cfg.Secrets}
+			current = &importer{Imported: Imported{Session: p.session, Name: src.names[conversation]}, out: out, ledger: newLedger(p.fates), secrets: cfg.Secrets}
 		}
 		return current.add(e)
 	}))
 	if err != nil {
-		for _, m := range made {
+		for _, m := range made[min(kept, len(made)):] {
 			err = errors.Join(err, cfg.Store.Delete(context.WithoutCancel(ctx), m.Session))
 		}
 		return nil, err
@@ -105,233 +102,57 @@ func Import(ctx context.Context, cfg ImportConfig) (made []Imported, err error) 
 	return made, nil
 }
 
-// survey reads all of a source, and returns what becomes of each event in each conversation.
-func survey(ctx context.Context, src *source) (fates [][]status, err error) {
+// plan is what is known of a conversation before it is written.
+type plan struct {
+	fates   []status // what becomes of each event
+	digest  hash.Hash
+	session string
+	values  map[string][]byte // for the session's own bucket
+}
+
+// survey reads all of a source, and returns a plan for each conversation.
+func survey(ctx context.Context, src *source) (plans []*plan, err error) {
 	var l *ledger
+	var text []byte
 	conversation := -1
 	err = src.entries(ctx, func(e *entry) error {
 		if e.conversation != conversation {
-			conversation, l, fates = e.conversation, newLedger(nil), append(fates, nil)
+			conversation, l, plans = e.conversation, newLedger(nil), append(plans, &plan{digest: sha256.New()})
 		}
 		l.add(e)
-		fates[len(fates)-1] = l.statuses
+		p := plans[len(plans)-1]
+		p.fates, text = l.statuses, append(text[:0], e.text...)
+		p.digest.Write(text)
 		return nil
 	})
-	if err == nil && len(fates) == 0 {
+	if err == nil && len(plans) == 0 {
 		err = src.empty()
 	}
-	return fates, err
+	return plans, err
 }
 
-// importer writes one conversation.
-type importer struct {
-	Imported
-	out     *writer
-	ledger  *ledger
-	secrets *stream.Secrets
-	time    time.Time // of the last event
-	// inserted holds, for each answer that was made up, the position of the event after it.
-	inserted []int
-	doomed   []int // open actions that will get no answer
-}
+// digestKey holds the digest of a session's conversation, if that was one of several.
+const digestKey = "imported"
 
-// id returns the new id of the event at a position.
-func (m *importer) id(position int) int64 {
-	return int64(position + sort.SearchInts(m.inserted, position+1))
-}
-
-// remap returns the new form of a reference. One that points nowhere is moved to a field of its own.
-func (m *importer) remap(e *entry, field string, ref core.Ref) core.Ref {
-	position, found := m.ledger.find(ref.ID)
-	if ref.Valid && !found {
-		keep(e, field, ref.ID)
-	}
-	return core.Ref{ID: m.id(position), Valid: ref.Valid && found}
-}
-
-// keep records what a field was, unless an earlier import has.
-func keep(e *entry, field string, value any) {
-	if field = "original_" + field; e.More.Get(field) == "" {
-		e.More = e.More.With(field, value)
-	}
-}
-
-func (m *importer) add(e *entry) error {
-	l, position := m.ledger, len(m.ledger.statuses)
-	if e.Action != "" && !e.native {
-		if e.ID-1 > l.top() {
-			l.afterGap = position
+// assignSessions gives each plan a vacant id, and returns how many of the first ones
+// need none, because an import that was killed has made them.
+func assignSessions(ctx context.Context, cfg ImportConfig, plans []*plan) (kept int, err error) {
+	for i, p := range plans {
+		if p.session = cfg.Session; len(plans) > 1 {
+			p.session += "-" + strconv.Itoa(i+1)
+			p.values = map[string][]byte{digestKey: p.digest.Sum(nil)}
 		}
-		// OpenHands has one action open at a time, so those that it lost end here.
-		if err := m.closeDoomed(e.Agent); err != nil {
-			return err
+		if err = vacant(ctx, cfg.Store, p.session); errors.Is(err, ErrExists) && i == kept && p.values != nil {
+			if digest, _ := cfg.Store.Bucket(p.session, stream.SessionBucket).Get(ctx, digestKey); bytes.Equal(digest, p.values[digestKey]) {
+				kept, err = kept+1, nil
+			}
+		}
+		if err != nil {
+			return 0, err
 		}
 	}
-	cause, about := m.remap(e, "cause", e.Cause), m.remap(e, "about", e.About)
-	if subject, _ := l.find(e.About.ID); e.Observation == core.KindGuardVerdict && about.Valid && l.open[subject] == nil {
-		keep(e, "about", e.About.ID) // It must not seem to hold an action that is over.
-		about = core.Ref{}
+	if kept == len(plans) {
+		return 0, taken(plans[0].session)
 	}
-	if e.Action == core.KindCondensation {
-		e.Args = m.remapForgotten(e.Args)
-	}
-	how, target, _ := l.add(e)
-	if how == mismatch && e.Handler != "" && !core.IsReserved(e.Observation) { // A plugin that replaces a kind chose this one.
-		how = answers
-		l.settle(target, answered)
-	}
-	switch how {
-	case answers:
-		if !e.Cause.Valid {
-			m.Paired++
-		}
-		if cause = core.To(m.id(target)); e.Source != core.SourceEnvironment {
-			m.setSource(e, core.SourceEnvironment)
-		}
-	case dangles:
-		if m.Detached++; e.lost != "" {
-			keep(e, "cause", e.lost)
-		}
-	case repeats, mismatch, unneeded:
-		m.Detached++
-		keep(e, "cause", e.Cause.ID)
-		fallthrough
-	case remarks:
-		if cause, about = (core.Ref{}), cause; e.Observation == core.KindGuardVerdict {
-			about = core.Ref{}
-		}
-	}
-	if e.NeedsAnswer() {
-		m.disarm(e, position)
-	}
-	switch {
-	case e.uuid != "":
-		keep(e, "id", e.uuid)
-	case e.ID != core.NoID && (!e.exported || e.ID != m.out.next):
-		keep(e, "id", e.ID)
-	}
-	e.Cause, e.About = cause, about
-	err := m.write(e)
-	if errors.Is(err, core.ErrTooLarge) {
-		return e.place.errorf("%v", err)
-	}
-	return err
-}
-
-func (m *importer) setSource(e *entry, source core.Source) {
-	if e.Source != "" {
-		keep(e, "source", e.Source)
-	}
-	e.Source = source
-}
-
-// disarm keeps an action from seeming to await approval.
-func (m *importer) disarm(e *entry, position int) {
-	fate := m.ledger.fate(position)
-	switch {
-	case fate == reissued:
-		keep(e, "action", e.Action)
-		keep(e, "args", e.Args)
-		if call := e.More.Object(core.FieldToolCall); call != "" {
-			keep(e, core.FieldToolCall, call)
-		}
-		e.Action, e.Args, e.More = core.KindNull, "", e.More.Without(core.FieldToolCall)
-		m.ledger.settle(position, reissued)
-	case confirmation(&e.Event) == awaiting && (!e.exported || fate != answered):
-		keep(e, "confirmation_state", awaiting)
-		e.Args = e.Args.Without("confirmation_state")
-	}
-	if fate == unanswered && !e.native {
-		m.doomed = append(m.doomed, position)
-	}
-}
-
-// write completes an event's envelope, masks it and stores it.
-func (m *importer) write(e *entry) error {
-	if e.Action != "" && e.Observation != "" {
-		keep(e, "observation", e.Observation)
-		e.Observation = ""
-	}
-	switch {
-	case e.Source == core.SourceAgent || e.Source == core.SourceUser || e.Source == core.SourceEnvironment:
-	case e.Source == "" && e.Action != "":
-		e.Source = core.SourceAgent
-	default:
-		m.setSource(e, core.SourceEnvironment)
-	}
-	if e.Time.IsZero() {
-		e.Time = cmp.Or(m.time, time.Now().UTC().Truncate(time.Microsecond))
-	}
-	if m.time = e.Time; !m.secrets.Empty() {
-		plain := e.Event
-		e.Content = m.secrets.Hide(e.Content)
-		e.Args, e.Extras, e.More = m.secrets.HideObject(e.Args), m.secrets.HideObject(e.Extras), m.secrets.HideObject(e.More)
-		e.Masked = e.Masked || e.Event != plain
-	}
-	return m.out.write(e.Event)
-}
-
-// closeDoomed answers an agent's latest actions that the log never will.
-func (m *importer) closeDoomed(agent string) error {
-	n := len(m.doomed)
-	for n > 0 && (m.ledger.open[m.doomed[n-1]] == nil || m.ledger.open[m.doomed[n-1]].agent == agent) {
-		n--
-	}
-	due := m.doomed[n:]
-	m.doomed = m.doomed[:n]
-	return m.closeActions(due)
-}
-
-func (m *importer) closeActions(positions []int) error {
-	for _, position := range positions {
-		a := m.ledger.open[position]
-		if a == nil {
-			continue
-		}
-		text := "The imported log has no answer to this action. It may or may not have taken effect, and was not run again."
-		if a.held {
-			text = "This action awaited approval when its log was imported, so it was not run."
-		}
-		e := core.Failure(core.Errorf(core.ErrInterrupted, "%s", text))
-		if m.ledger.quietRecall(position) {
-			e = core.NewObservation(core.KindNull, "", nil)
-		} else {
-			m.Interrupted++
-		}
-		e.Cause, e.Agent, e.Time = core.To(m.id(position)), a.agent, m.time
-		m.ledger.settle(position, answered)
-		m.inserted = append(m.inserted, len(m.ledger.statuses))
-		if err := m.out.write(e); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// remapForgotten returns a condensation's arguments with the new ids.
-func (m *importer) remapForgotten(args core.Object) core.Object {
-	var old core.CondensationArgs
-	if args.Decode(&old) != nil {
-		return args
-	}
-	var ids []int64
-	for _, id := range old.Forgotten {
-		if position, found := m.ledger.find(id); found {
-			ids = append(ids, m.id(position))
-		}
-	}
-	if !slices.Equal(ids, old.Forgotten) {
-		args = args.With("forgotten_event_ids", append([]int64{}, ids...))
-	}
-	if old.Start != nil && old.End != nil {
-		first, found := m.ledger.find(*old.Start)
-		if !found {
-			first++
-		}
-		last, _ := m.ledger.find(*old.End)
-		if start, end := m.id(first), m.id(last); start != *old.Start || end != *old.End {
-			args = args.With("forgotten_events_start_id", start).With("forgotten_events_end_id", end)
-		}
-	}
-	return args
+	return kept, nil
 }

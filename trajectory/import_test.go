@@ -151,7 +151,7 @@ var evaluation = lines(
 )
 
 func TestImportSeveral(t *testing.T) {
-	store, path := stream.FileStore{Dir: t.TempDir()}, file(t, evaluation)
+	store, path := stream.NewFileStore(t.TempDir(), nil), file(t, evaluation)
 	if got := fmt.Sprint(importPath(t, store, path, "e")); got != "[{e-1 first 1 0 0 0} {e-2 7 3 0 1 0}]" {
 		t.Errorf("made %s", got)
 	}
@@ -187,7 +187,7 @@ func TestFailureLeavesNoSession(t *testing.T) {
 		for _, want := range []error{full, context.Canceled} {
 			ctx, cancel := context.WithCancel(t.Context())
 			n := 0
-			store := faulty{stream.FileStore{Dir: t.TempDir()}, func() error {
+			store := faulty{stream.NewFileStore(t.TempDir(), nil), func() error {
 				if n++; n == at+1 && errors.Is(want, full) {
 					return full
 				} else if n == at+1 {
@@ -285,4 +285,30 @@ func FuzzImport(f *testing.F) {
 			roundTrip(t, store, m.Session)
 		}
 	})
+}
+
+func TestOtherSpellingsGiveTheSameSession(t *testing.T) {
+	v1, err := os.ReadFile("testdata/v1.jsonl")
+	must(t, err)
+	v0 := lines(`"instance_id":"one","history":` + list(says(0)+dated))
+	native := lines(run(0, "a") + `,"timestamp":"2025-03-04T10:00:00Z"`)
+	imported := func(text string) string {
+		store := stream.NewMemoryStore()
+		return fmt.Sprint(importPath(t, store, file(t, text), "s"), export(t, store, "s"))
+	}
+	for _, c := range []struct{ text, old, other string }{
+		{v0, v0, lines(`"history":` + list(says(0)+dated) + `,"instance_id":"one"`)},
+		{native, `"agent"`, `"Agent"`},
+		{string(v1), `"source":"agent"`, `"source":"AGENT "`},
+		{string(v1), `"summary_offset":2`, `"summary_offset":2.0`},
+		{string(v1), `"data":{"url":`, "\"data\":{\n  \"url\": "},
+	} {
+		variant := strings.ReplaceAll(c.text, c.old, c.other)
+		if got, want := imported(variant), imported(c.text); got != want || variant == c.text {
+			t.Errorf("with %s, got\n%s\nwant\n%s", c.other, got, want)
+		}
+	}
+	if _, err := trajectory.Check(t.Context(), file(t, strings.ReplaceAll(string(v1), `"agent"`, `"agent."`)), nil); err == nil || !strings.Contains(err.Error(), `:1: the source is "agent."`) {
+		t.Errorf("an unknown source: %v", err)
+	}
 }

@@ -29,6 +29,9 @@ type ReplayConfig struct {
 	// Guards names the guards that Do applies. An action that another guard
 	// rewrote runs with the rewritten arguments.
 	Guards []string
+	// Skip, if set, says why an action must not run, or returns "". Replay itself does
+	// nothing to keep an action from repeating an effect outside the workspace.
+	Skip func(action core.Event) string
 	// Ignore matches further text that may differ between runs.
 	Ignore []*regexp.Regexp
 }
@@ -67,6 +70,9 @@ type recorded struct {
 }
 
 func (r *replayer) run(ctx context.Context, yield func(Step) bool) (err error) {
+	if err := stream.CheckWhole(ctx, r.Store, r.Session); err != nil {
+		return err
+	}
 	if r.roots, err = recordedRoots(ctx, r.Store, r.Session); err != nil {
 		return err
 	}
@@ -87,6 +93,9 @@ func (r *replayer) run(ctx context.Context, yield func(Step) bool) (err error) {
 		case e.Action == "" && e.Cause.Valid && a != nil:
 			delete(r.open, a.ID)
 			step := Step{Action: a.Event, Skipped: a.excuse(e)}
+			if step.Skipped == "" && r.Skip != nil {
+				step.Skipped = r.Skip(a.Event)
+			}
 			if step.Skipped == "" {
 				step.Diff, err = r.repeat(ctx, a, e)
 			}
@@ -168,7 +177,7 @@ const rootWindow = 256
 
 // recordedRoots returns the paths by which a log knows its workspace.
 func recordedRoots(ctx context.Context, store stream.Store, session string) (roots []string, err error) {
-	stored, err := Workspace(ctx, store, session)
+	stored, err := stream.Workspace(ctx, store, session)
 	if err != nil {
 		return nil, err
 	}

@@ -78,11 +78,11 @@ func TestReplayComparison(t *testing.T) {
 		{"count", `"extras":{"a":[{"x":1,"y":"é"}],"b":2}`, `"extras":{"b":2,"a":[ {"y":"\u00e9","x":1} ]}`, true},
 		{"count", `"extras":{"n":12345678901234567890}`, `"extras":{"n":12345678901234567891}`, false},
 	} {
-		store := stream.FileStore{Dir: t.TempDir()}
+		store := stream.NewFileStore(t.TempDir(), nil)
 		write(t, store.Path("s"), lines(
 			`"id":0,"source":"agent","action":"`+c.kind+`","args":{"a":["cat /old/ws/a -I/old/ws /old/ws.bak"]}`,
 			`"id":1,"timestamp":"2027-01-02T10:00:00Z","cause":0,"handler":"h","observation":"`+c.kind+`",`+c.was))
-		must(t, store.Bucket("s", "session").Put(t.Context(), "workspace", []byte("/old/ws")))
+		must(t, stream.SetWorkspace(t.Context(), store, "s", "/old/ws"))
 		steps := 0
 		for step, err := range trajectory.Replay(t.Context(), trajectory.ReplayConfig{
 			Store: store, Session: "s", Workspace: "/new", Ignore: []*regexp.Regexp{regexp.MustCompile(`id-\d+`)},

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/rawjson"
 )
 
 // shape is the arguments or extras that OpenHands 0.62 accepts for one kind.
@@ -89,26 +90,26 @@ func condensationShape(args core.Object) shape {
 
 // fit splits o into what OpenHands accepts and the rest, and adds what it requires.
 func (s shape) fit(o core.Object) (fitted, moved core.Object, added []string) {
-	var kept, rest fields
+	var kept, rest rawjson.Builder
 	var present []string
 	for name, value := range o.All() {
 		required := s.required.Get(name) != ""
 		if (required && given(value) || slices.Contains(s.optional, name)) && wellFormed(name, value) {
-			kept.add(name, value)
+			kept = kept.Field(name, value)
 			if required {
 				present = append(present, name)
 			}
 		} else {
-			rest.add(name, value)
+			rest = rest.Field(name, value)
 		}
 	}
 	for name, value := range s.required.All() {
 		if !slices.Contains(present, name) {
-			kept.add(name, value)
+			kept = kept.Field(name, value)
 			added = append(added, name)
 		}
 	}
-	return kept.object(), rest.object(), added
+	return kept.Object(), rest.Object(), added
 }
 
 // wellFormed checks the arguments and extras whose values OpenHands checks or would misread.

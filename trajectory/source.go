@@ -26,8 +26,9 @@ type source struct {
 	dir   string
 	spool bool // file is a temporary copy
 
-	state     core.Object // a V1 conversation's base_state.json
-	abandoned [][]bool    // by conversation, the V1 events that are off the live branch
+	names     map[int]string // of conversations, once they have been read
+	state     core.Object    // a V1 conversation's base_state.json
+	abandoned [][]bool       // by conversation, the V1 events that are off the live branch
 }
 
 type eventFile struct {
@@ -45,7 +46,9 @@ func openSource(ctx context.Context, path string) (*source, error) {
 	case err != nil:
 		return nil, unreadable(path, err)
 	case info.IsDir():
-		return openFolder(path)
+		return openFolder(ctx, path)
+	case info.Mode().IsRegular() && info.Name() == logName:
+		return openFolder(ctx, filepath.Dir(path))
 	case info.Mode().IsRegular():
 		return &source{name: path, file: path}, nil
 	}
@@ -93,13 +96,23 @@ func (s *source) close() {
 	}
 }
 
+// logName is the log in the folder of an ohfw session.
+const logName = "events.jsonl"
+
 var eventFileName = regexp.MustCompile(`^(?:(\d{1,18})|event-(\d{1,18})-.*)\.json$`)
 
-func openFolder(path string) (*source, error) {
-	if log := filepath.Join(path, "events.jsonl"); exists(log) {
+func openFolder(ctx context.Context, path string) (*source, error) {
+	if log := filepath.Join(path, logName); exists(log) {
 		data, _ := textfile.Read(filepath.Join(path, "session.json"))
 		if version, _ := strconv.Atoi(core.Object(data).Get("version")); version > stream.FormatVersion {
 			return nil, place{path: path}.errorf("the session has format version %d, and this ohfw reads up to version %d; upgrade ohfw", version, stream.FormatVersion)
+		}
+		// A store's folder, which may hold an import that was killed.
+		if abs, err := filepath.Abs(path); err == nil {
+			err = stream.CheckWhole(ctx, stream.NewFileStore(filepath.Dir(abs), nil), filepath.Base(abs))
+			if errors.Is(err, stream.ErrUnfinished) {
+				return nil, err
+			}
 		}
 		return &source{name: log, file: log}, nil
 	}
@@ -142,7 +155,10 @@ func exists(path string) bool {
 
 // records yields the text of each event.
 func (s *source) records(ctx context.Context, yield func(record) error) error {
-	var in splitter
+	if s.names == nil {
+		s.names = map[int]string{}
+	}
+	in := splitter{names: s.names}
 	split := func(name, path string) error {
 		file, err := os.Open(path)
 		if err != nil {
@@ -179,7 +195,7 @@ type entry struct {
 	core.Event
 	place        place
 	conversation int
-	name         string
+	text         string // as it is in the file
 
 	exported bool   // by ohfw, so it is as it was stored
 	native   bool   // ohfw wrote it
@@ -199,7 +215,7 @@ func (s *source) entries(ctx context.Context, yield func(*entry) error) error {
 		if r.conversation != conversation {
 			conversation, v1, delegates = r.conversation, nil, nil
 		}
-		e, top := &entry{place: r.place, conversation: conversation, name: r.name}, glance(r.text)
+		e, top := &entry{place: r.place, conversation: conversation, text: r.text}, glance(r.text)
 		var err error
 		switch {
 		case top.isV1() && v1 == nil:

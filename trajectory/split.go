@@ -27,10 +27,9 @@ const formats = "expected an OpenHands trajectory, evaluation file or conversati
 type record struct {
 	text         string
 	place        place
-	conversation int    // counted from 0
-	name         string // of the conversation, if it has one
-	listed       bool   // it is in a JSON array
-	number       int64  // of its file in a folder, or core.NoID
+	conversation int   // counted from 0
+	listed       bool  // it is in a JSON array
+	number       int64 // of its file in a folder, or core.NoID
 }
 
 type place struct {
@@ -73,8 +72,8 @@ type splitter struct {
 	yield func(record) error
 
 	conversations int
-	inside        bool // the next event belongs to the last conversation
-	name          string
+	inside        bool           // the next event belongs to the last conversation
+	names         map[int]string // of the conversations that have one
 	spare         []byte
 }
 
@@ -115,7 +114,7 @@ func (s *splitter) value(lists int) error {
 	case c == '{':
 		return s.object(lists)
 	case c == '[' && lists == 0:
-		return s.conversation("", lists)
+		return s.conversation(lists)
 	case c == '[':
 		return s.list(lists)
 	default:
@@ -123,10 +122,10 @@ func (s *splitter) value(lists int) error {
 	}
 }
 
-func (s *splitter) conversation(name string, lists int) error {
-	s.inside, s.name = false, name
+func (s *splitter) conversation(lists int) error {
+	s.inside = false
 	err := s.list(lists)
-	s.inside, s.name = false, ""
+	s.inside = false
 	return err
 }
 
@@ -162,7 +161,7 @@ func (s *splitter) list(lists int) error {
 // object reads one object. If it holds a list of events, those are yielded instead of it.
 func (s *splitter) object(lists int) error {
 	var scan brackets
-	start, text := s.at, s.spare[:0]
+	start, text, before := s.at, s.spare[:0], s.conversations
 	s.spare = nil
 	holder, event := false, false
 	for done := false; !done; {
@@ -184,10 +183,8 @@ func (s *splitter) object(lists int) error {
 			done = true
 		case stop == '[':
 			if !event && !holder && endsInListName(text) {
-				head := core.Object(text)
-				if event = hasKind(head); !event {
-					name := cmp.Or(head.String("instance_id"), head.Get("instance_id"), head.String("id"), head.Get("id"))
-					if err := s.conversation(name, lists); err != nil {
+				if event = hasKind(core.Object(text)); !event {
+					if err := s.conversation(lists); err != nil {
 						return err
 					}
 					holder, text = true, append(text, "[]"...)
@@ -199,9 +196,12 @@ func (s *splitter) object(lists int) error {
 		}
 	}
 	if s.spare = text; holder {
+		if o := core.Object(text); s.conversations == before+1 && s.names[before] == "" {
+			s.names[before] = strings.Clone(cmp.Or(o.String("instance_id"), o.Get("instance_id"), o.String("id"), o.Get("id")))
+		}
 		return nil
 	}
-	r := record{text: string(text), place: start, name: s.name, listed: lists > 0, number: core.NoID}
+	r := record{text: string(text), place: start, listed: lists > 0, number: core.NoID}
 	if o := core.Object(r.text); strings.Contains(r.text, `"history"`) && o.Get("history") == "null" && !hasKind(o) {
 		return nil // an evaluation that failed before its first event
 	}

@@ -16,7 +16,7 @@ func FuzzSplit(f *testing.F) {
 	f.Add(`[{"action":"edit","args":{"translated_ipython_code":"print(file_editor(**{'a': '\\x41\\'', 'b': None}))"}}]`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var got []string
-		s := splitter{yield: func(r record) error {
+		s := splitter{names: map[int]string{}, yield: func(r record) error {
 			got = append(got, r.text)
 			_ = readV0(new(entry), r, glance(r.text))
 			_ = (&v1Reader{ids: newUUIDs()}).read(new(entry), r)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/rawjson"
 )
 
 var (
@@ -33,9 +34,10 @@ func readV0(e *entry, r record, top envelope) (err error) {
 	e.native = e.exported || zoned
 	e.dense = e.exported || r.number >= 0 || !r.listed && (zoned || top.timestamp == "")
 	if !e.native {
-		if err := respellNames(&e.Event); err != nil {
-			return err
-		}
+		respellKind(&e.Event)
+	}
+	if e.Source, err = readSource(string(e.Source)); err != nil {
+		return err
 	}
 	switch {
 	case e.exported:
@@ -62,19 +64,26 @@ func withT(stamp string) string {
 	return stamp
 }
 
-// respellNames accepts a source or built-in kind in any letter case, and refuses an unknown source.
-func respellNames(e *core.Event) error {
-	fold := func(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+
+// respellKind accepts a built-in kind in any letter case.
+func respellKind(e *core.Event) {
 	folded := core.Event{Action: fold(e.Action), Observation: fold(e.Observation)}
 	if _, known := shapeOf(folded); known && (folded.Action == "") == (e.Action == "") {
 		e.Action, e.Observation = folded.Action, folded.Observation
 	}
-	switch source := core.Source(fold(string(e.Source))); source {
-	case "", core.SourceAgent, core.SourceUser, core.SourceEnvironment, "hook":
-		e.Source = source
-		return nil
+}
+
+// sourceHook is V1's fourth source, which an import counts as the environment.
+const sourceHook = "hook"
+
+// readSource accepts a source in any letter case, or none, and refuses an unknown one.
+func readSource(name string) (core.Source, error) {
+	switch source := core.Source(fold(name)); source {
+	case "", core.SourceAgent, core.SourceUser, core.SourceEnvironment, sourceHook:
+		return source, nil
 	}
-	return fmt.Errorf(`the source is %.40q, not "agent", "user" or "environment"`, e.Source)
+	return "", fmt.Errorf(`the source is %.40q, not "agent", "user" or "environment"`, name)
 }
 
 // respellArgs brings an action's older arguments up to date.
@@ -82,27 +91,27 @@ func respellArgs(e *core.Event) {
 	if _, known := shapeOf(*e); !known {
 		return
 	}
-	var args, retired fields
+	var args, retired rawjson.Builder
 	var translated core.Object
 	changed := false
 	for name, value := range e.Args.All() {
 		switch name {
 		case "is_confirmed":
-			args.add("confirmation_state", value)
+			args = args.Field("confirmation_state", value)
 		case "images_urls":
-			args.add("image_urls", value)
+			args = args.Field("image_urls", value)
 		case "keep_prompt", "task_completed":
-			retired.add(name, value)
+			retired = retired.Field(name, value)
 		case "timestamp":
-			if retired.add(name, value); e.Time.IsZero() {
+			if retired = retired.Field(name, value); e.Time.IsZero() {
 				e.Time = parseTime(value)
 			}
 		case "translated_ipython_code":
 			if translated = editorCall(e.Args.String(name)); translated == "" && given(value) {
-				retired.add(name, value)
+				retired = retired.Field(name, value)
 			}
 		default:
-			args.add(name, value)
+			args = args.Field(name, value)
 			continue
 		}
 		changed = true
@@ -113,24 +122,24 @@ func respellArgs(e *core.Event) {
 	if e.Action == core.KindRead {
 		translated = translated.Without("command")
 	}
-	if e.Args = merge(args.object(), translated); len(retired) > 0 {
-		e.More = e.More.With("original_args", retired.object())
+	if e.Args = merge(args.Object(), translated); len(retired) > 0 {
+		e.More = e.More.With("original_args", retired.Object())
 	}
 }
 
 // respellExtras moves a command's exit code and process id to where they are now kept.
 func respellExtras(e *core.Event) {
-	var moved fields
+	var moved rawjson.Builder
 	for name, value := range e.Extras.All() {
 		switch name {
 		case "exit_code":
-			moved.add(name, value)
+			moved = moved.Field(name, value)
 		case "command_id":
-			moved.add("pid", value)
+			moved = moved.Field("pid", value)
 		}
 	}
 	if len(moved) > 0 {
-		e.Extras = merge(e.Extras, "", "exit_code", "command_id").With("metadata", merge(e.Extras.Object("metadata"), moved.object()))
+		e.Extras = merge(e.Extras, "", "exit_code", "command_id").With("metadata", merge(e.Extras.Object("metadata"), moved.Object()))
 	}
 }
 
@@ -159,7 +168,7 @@ func editorCall(code string) core.Object {
 			}
 			text, literal = append(text, r), rest
 		}
-		out.WriteString(quote(string(text)))
+		out.WriteString(rawjson.Quote(string(text)))
 		literal = literal[1:]
 	}
 	if args := core.Object(out.String() + constants.Replace(literal)); args.Check() == nil {

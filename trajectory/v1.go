@@ -1,10 +1,13 @@
 package trajectory
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/maphash"
+	"strconv"
 	"strings"
 	"time"
 
@@ -122,7 +125,11 @@ func (v *v1Reader) read(e *entry, r record) error {
 	if err := in.Check(); err != nil {
 		return err
 	}
-	kind, source, position := in.String("kind"), core.Source(in.text("source")), v.count
+	source, err := readSource(in.text("source"))
+	if err != nil {
+		return err
+	}
+	kind, position := in.String("kind"), v.count
 	v.count++
 	e.uuid, e.dense = in.text("id"), r.number >= 0
 	if stamp := in.take("timestamp").Get("timestamp"); given(stamp) {
@@ -180,7 +187,10 @@ func (v *v1Reader) convert(e *entry, kind string, source core.Source, in *unread
 				args.Forgotten = append(args.Forgotten, ref.ID)
 			}
 		}
-		decodes(in.take("summary_offset").Get("summary_offset"), &args.SummaryOffset)
+		if offset, err := strconv.ParseFloat(strings.Trim(in.Get("summary_offset"), `"`), 64); err == nil {
+			in.take("summary_offset")
+			args.SummaryOffset = new(int(offset))
+		}
 		e.Action, e.Args = core.KindCondensation, core.ObjectOf(args)
 	case "CondensationRequest":
 		e.Action = core.KindCondensationRequest
@@ -243,7 +253,9 @@ func v1Tool(name, innerKind string) (kind, tool string) {
 
 func convertAction(e *core.Event, in *unread) {
 	inner, name := in.take("action").Object("action"), in.text("tool_name")
-	params := inner.Without("kind")
+	var compact bytes.Buffer // The file's indentation is no part of what the model wrote.
+	_ = json.Compact(&compact, []byte(inner.Without("kind")))
+	params := core.Object(compact.String())
 	if raw := core.Object(in.Object.Object("tool_call").String("arguments")); inner == "" && raw.Check() == nil {
 		params = raw // The call was not valid, and an error follows.
 	}

@@ -21,6 +21,9 @@ func (a *app) exportCommand() *cobra.Command {
 				return usagef("%w", err)
 			}
 			return a.withStore(cmd.Context(), func(store stream.Store) error {
+				if err := stream.CheckWhole(cmd.Context(), store, args[0]); err != nil {
+					return err
+				}
 				return trajectory.Export(cmd.Context(), os.Stdout, store.Read(cmd.Context(), args[0], 0))
 			})
 		},

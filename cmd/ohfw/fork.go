@@ -53,7 +53,7 @@ The fork has the same workspace. Its files are not rewound.`,
 	return cmd
 }
 
-// fork finds a free id if to is empty.
+// fork finds a free id if to is empty. What a killed fork has left counts as free.
 func fork(ctx context.Context, store stream.Store, from, to string, at int64) (string, error) {
 	for n := 1; ; n++ {
 		id := cmp.Or(to, fmt.Sprintf("%.110s-fork-%d", from, n))
