@@ -25,7 +25,8 @@ import (
 type replay struct {
 	*app
 	hostFlags
-	ignore []string
+	ignore  []string
+	network bool
 
 	approved atomic.Value // the core.Object that the user approved for the current action
 }
@@ -37,13 +38,17 @@ func (a *app) replayCommand() *cobra.Command {
 		Short: "Run a session's actions again, and show what differs",
 		Long: `Run a session's actions again, with no model, in a scratch copy of its workspace, and show a diff
 at each observation that differs. The exit code is 1 if any does. With --plugin, this is a regression test.
-Actions that were rejected, denied or never approved are not run. The network is real.`,
+Actions that were rejected, denied or never approved are not run. Without --network, commands, the browser
+and plugins have no network, and no MCP server is used, so that a recorded push or POST is not repeated.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeSessions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg := trajectory.ReplayConfig{Session: args[0]}
 			if err := stream.CheckName(cfg.Session); err != nil {
 				return usagef("%w", err)
+			}
+			if r.noSandbox && !r.network {
+				return usagef("only the sandbox keeps commands off the network; with --no-sandbox, pass --network too to accept that a recorded push or POST is repeated")
 			}
 			for _, text := range r.ignore {
 				pattern, err := regexp.Compile(text)
@@ -58,7 +63,8 @@ Actions that were rejected, denied or never approved are not run. The network is
 	r.addPlugins(cmd)
 	cmd.Flags().StringVar(&r.workspace, "workspace", "", "the `DIR` to copy, best as it was when the session began (default: the session's)")
 	cmd.Flags().StringArrayVar(&r.ignore, "ignore", nil, "do not compare text that matches `REGEXP` (repeatable)")
-	cmd.Flags().BoolVar(&r.noSandbox, "no-sandbox", false, "run commands with all of your own rights")
+	cmd.Flags().BoolVar(&r.network, "network", false, "use the real network and MCP servers, which repeats what the actions did there")
+	cmd.Flags().BoolVar(&r.noSandbox, "no-sandbox", false, "run commands with all of your own rights; needs --network")
 	_ = cmd.MarkFlagDirname("workspace")
 	return cmd
 }
@@ -68,7 +74,10 @@ func (r *replay) original(ctx context.Context, store stream.Store, session strin
 	if _, err := store.Len(ctx, session); err != nil {
 		return "", err
 	}
-	stored, err := trajectory.Workspace(ctx, store, session)
+	if err := stream.CheckWhole(ctx, store, session); err != nil {
+		return "", err
+	}
+	stored, err := stream.Workspace(ctx, store, session)
 	if err != nil {
 		return "", err
 	}
@@ -107,7 +116,7 @@ func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err 
 		return err
 	}
 	if !host.Sandbox().Confines() && !r.noSandbox {
-		return usagef("this machine has no sandbox, so a command could change files outside the copy; pass --no-sandbox to accept that")
+		return usagef("this machine has no sandbox, so a command could change files outside the copy or use the network; pass --no-sandbox and --network to accept that")
 	}
 	if original, err = host.Sandbox().Check(original); err != nil {
 		return usagef("%w", err)
@@ -126,6 +135,12 @@ func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err 
 		}
 	}
 	cfg.Workspace = scratch.Dir
+	cfg.Skip = func(action core.Event) string {
+		if action.Action == core.KindCallToolMCP && !r.network {
+			return "an MCP server could act outside the copy; --network allows it"
+		}
+		return ""
+	}
 	cfg.Do = func(ctx context.Context, action core.Event, approved core.Object) (core.Event, error) {
 		r.approved.Store(approved)
 		answer, err := session.DoEvent(ctx, action)
@@ -137,13 +152,15 @@ func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err 
 	return r.show(ctx, cfg)
 }
 
-// adjust makes a host with no agent, which can write only to the copy.
+// adjust makes a host with no agent, which can write only to the copy, and without
+// --network reaches nothing else.
 func (r *replay) adjust(c *ohfw.Config, logs string) {
 	withoutModel(c)
 	s := c.Settings
-	c.Store = stream.FileStore{Dir: logs, Logger: r.log}
+	c.Store = stream.NewFileStore(logs, r.log)
 	s.Core.Sync, s.Core.SaveTrajectoryPath = false, ""
 	s.Sandbox.Enabled, s.Sandbox.Read, s.Sandbox.Write = !r.noSandbox, slices.Concat(s.Sandbox.Read, s.Sandbox.Write), nil
+	s.Sandbox.Network, s.Agent.EnableMCP = s.Sandbox.Network && r.network, s.Agent.EnableMCP && r.network
 	s.EventStream.Subscribers = slices.DeleteFunc(slices.Clone(s.EventStream.Subscribers), func(name string) bool { return name == config.SubscriberAgent })
 	c.Approve = func(_ context.Context, request ohfw.Approval) bool {
 		if r.approved.Load() == request.Args {
@@ -188,13 +205,17 @@ func (r *replay) show(ctx context.Context, cfg trajectory.ReplayConfig) error {
 	if !r.json {
 		fmt.Printf("%d same, %d different, %d skipped.\n", totals["same"], totals["differs"], totals["skipped"])
 	}
-	switch {
-	case totals["differs"] == 0:
+	if totals["differs"] == 0 {
 		return nil
-	case r.workspace == "":
-		return exitf(exitFailed, "the replay diverged; it began with the workspace as it is now, and --workspace DIR starts from other files")
 	}
-	return exitf(exitFailed, "the replay diverged")
+	hints := ""
+	if r.workspace == "" {
+		hints += "; it began with the workspace as it is now, and --workspace DIR starts from other files"
+	}
+	if !r.network {
+		hints += "; it had no network, and --network allows that"
+	}
+	return exitf(exitFailed, "the replay diverged%s", hints)
 }
 
 // replayDiffLines bounds a diff in text. JSON has all of it.
