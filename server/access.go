@@ -56,5 +56,5 @@ func (s *Server) checkToken(r *request) error {
 		return nil
 	}
 	r.w.Header().Set("WWW-Authenticate", `Bearer realm="ohfw"`)
-	return failf(http.StatusUnauthorized, "unauthorized", "the token is missing or wrong; send the header 'Authorization: Bearer TOKEN', with [server] token or the one that the server printed")
+	return failf(http.StatusUnauthorized, "unauthorized", "the token is missing or wrong; send the header 'Authorization: Bearer TOKEN', with [server] token or the one that the server made")
 }

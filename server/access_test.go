@@ -112,12 +112,19 @@ func TestBadInput(t *testing.T) {
 
 func TestTooManyRequests(t *testing.T) {
 	f := start(t)
-	for range maxRequests {
-		done, err := f.admit()
-		must(t, err)
-		defer done()
+	fill := func(streams bool) {
+		for range maxRequests {
+			done, err := f.admit(streams)
+			must(t, err)
+			t.Cleanup(done)
+		}
 	}
-	f.refused(503, "busy", "1024", "GET api/kinds", "")
+	fill(true)
+	f.create("s")
+	f.refused(503, "busy", "1024 streams", "GET api/sessions/s/stream", "")
+	eventually(t, "the requests have ended", func() bool { f.mu.Lock(); defer f.mu.Unlock(); return f.calls == 0 })
+	fill(false)
+	f.refused(503, "busy", "1024 requests", "GET api/kinds", "")
 	f.call(200, "GET healthz", "")
 }
 

@@ -75,6 +75,9 @@ func (s *Server) forward(r *request, o order) (*ohfw.Session, core.Event, error)
 		if s.live(r.session) == nil {
 			switch reply, err := s.ask(ctx, r.session, o); {
 			case errors.Is(err, natsstore.ErrNoOwner):
+				if s.refer(ctx, r.session) && pause(ctx, handover) {
+					continue
+				}
 			case errors.Is(err, natsstore.ErrNoReply):
 				return nil, core.Event{}, unknownOutcome(err)
 			case err != nil || len(reply) == 0:
@@ -86,6 +89,9 @@ func (s *Server) forward(r *request, o order) (*ohfw.Session, core.Event, error)
 		}
 		// An opening that is cut short would leave a session that was taken over unattended.
 		session, stored, err := s.carryOut(context.WithoutCancel(ctx), r.session, s.exists(ctx, r.session), o)
+		if session == nil && errors.Is(err, natsstore.ErrUnavailable) {
+			go s.startTakeover(r.session) // This node may have claimed it, and then no other looks for it.
+		}
 		if !elsewhere(err) {
 			return session, stored, err
 		}
@@ -128,6 +134,9 @@ func (s *Server) answer(ctx context.Context, id string, payload []byte) ([]byte,
 	head, args, _ := bytes.Cut(payload, []byte("\n"))
 	if err := json.Unmarshal(head, &o); err != nil {
 		return nil, err
+	}
+	if o.Verb == verbAdopt {
+		return nil, s.volunteer(ctx, id)
 	}
 	o.args = core.Object(args)
 	reply, err := s.answerOrder(ctx, id, o)
@@ -178,8 +187,10 @@ func (s *Server) waitElsewhere(ctx context.Context, id string) (status *agent.St
 		if err == nil && json.Unmarshal(reply, &status) == nil {
 			return status
 		}
-		if errors.Is(err, natsstore.ErrNoOwner) {
-			_ = s.adopt(ctx, id) // The next round finds whoever has it.
+		if errors.Is(err, natsstore.ErrNoOwner) { // The next round finds whoever has it then.
+			if f, ok := errors.AsType[*failure](s.adopt(ctx, id)); ok && f.Code == codeOtherWorkspace {
+				return nil
+			}
 		}
 		if !pause(ctx, 5*handover) {
 			return nil

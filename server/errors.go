@@ -45,6 +45,8 @@ func (s *Server) explain(r *request, err error) *failure {
 		f = failf(http.StatusNotFound, "not_found", "there is no session %q; GET api/sessions lists them, and POST creates one", r.session)
 	case errors.Is(err, stream.ErrLocked):
 		f = failf(http.StatusConflict, "session_in_use", "%v", err)
+	case errors.Is(err, stream.ErrUnfinished):
+		f = failf(http.StatusConflict, "session_unfinished", "%v", err)
 	case errors.Is(err, trajectory.ErrExists):
 		f = failf(http.StatusConflict, "session_exists", "%v", err)
 	case errors.Is(err, trajectory.ErrForkPoint):

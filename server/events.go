@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,8 +16,8 @@ import (
 const (
 	defaultPage = 100
 	maxPage     = 1000
-	maxCauses   = 25 // in one chain
-	maxRemarks  = 25 // events about a chain's last action
+	maxCauses   = 25  // in one chain
+	maxChain    = 100 // with the verdicts and decisions about them
 )
 
 // clipLength returns the number of characters to which texts are cut, or 0, or notes a fault.
@@ -133,11 +134,12 @@ func (s *Server) lastMatches(ctx context.Context, session string, q stream.Query
 	return q, nil
 }
 
-func (s *Server) eventAt(r *request, id int64) (core.Event, error) {
-	for e, err := range s.store.Read(r.Context(), r.session, id) {
-		return e, err
+// noEvent returns err, or what it means if it says that an event was not found.
+func (s *Server) noEvent(r *request, id int64, err error) error {
+	if errors.Is(err, stream.ErrNotFound) && s.exists(r.Context(), r.session)() == nil {
+		return failf(http.StatusNotFound, "not_found", "session %q has no event %d; its status says how many it has", r.session, id)
 	}
-	return core.Event{}, failf(http.StatusNotFound, "not_found", "session %q has no event %d; its status says how many it has", r.session, id)
+	return err
 }
 
 func (s *Server) event(r *request) error {
@@ -145,11 +147,12 @@ func (s *Server) event(r *request) error {
 	if r.fault != nil {
 		return r.fault
 	}
-	e, err := s.eventAt(r, id)
+	e, err := stream.EventAt(r.Context(), s.store, r.session, id)
 	if err != nil {
-		return err
+		return s.noEvent(r, id, err)
 	}
-	return r.reply(http.StatusOK, clip(e, length))
+	r.send(http.StatusOK, append(appendEvent(nil, "", clip(e, length)), '\n'))
+	return nil
 }
 
 // chain sends an event, what led to it, and the verdicts, decision and answer of its action.
@@ -162,46 +165,14 @@ func (s *Server) chain(r *request) error {
 		Events []core.Event `json:"events"`
 		More   bool         `json:"more"`
 	}
-	for ref := core.To(id); ref.Valid && !chain.More; {
-		e, err := s.eventAt(r, ref.ID)
+	for e, err := range stream.Chain(r.Context(), s.store, r.session, id, maxCauses) {
 		if err != nil {
-			return err
+			return s.noEvent(r, id, err)
 		}
-		chain.Events = append(chain.Events, clip(e, length))
-		ref = parent(e)
-		chain.More = ref.Valid && len(chain.Events) == maxCauses
-	}
-	action := chain.Events[0]
-	if !action.NeedsAnswer() && len(chain.Events) > 1 && (action.Action == "" || !action.Cause.Valid) {
-		action = chain.Events[1]
-	}
-	if remarks := 0; action.NeedsAnswer() {
-		for e, err := range s.store.Read(r.Context(), r.session, action.ID+1) {
-			if err != nil {
-				return err
-			}
-			if about := parent(e) == core.To(action.ID) && !e.Cause.Valid && remarks < maxRemarks; e.ID != id && (about || e.Answers(action.ID)) {
-				chain.Events = append(chain.Events, clip(e, length))
-				remarks++
-			}
-			if e.Answers(action.ID) {
-				break
-			}
+		if chain.Events = append(chain.Events, clip(e, length)); len(chain.Events) > maxChain {
+			chain.Events = slices.Delete(chain.Events, 1, 2)
 		}
 	}
-	slices.SortFunc(chain.Events, func(a, b core.Event) int { return int(a.ID - b.ID) })
+	chain.More = len(chain.Events) > 0 && chain.Events[0].Parent().Valid
 	return r.reply(http.StatusOK, chain)
-}
-
-// parent returns the earlier event from which e follows. What a change of state
-// is about is only the last event that the agent had seen.
-func parent(e core.Event) core.Ref {
-	ref := e.Cause
-	if !ref.Valid && e.Observation != core.KindAgentStateChanged {
-		ref = e.About
-	}
-	if !ref.Valid || ref.ID >= e.ID {
-		return core.Ref{}
-	}
-	return ref
 }

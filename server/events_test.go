@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -143,36 +144,54 @@ func TestSlowClientDelaysNobody(t *testing.T) {
 	}
 }
 
-func TestManyStreamsShareFewWatches(t *testing.T) {
-	f := start(t)
+// There are more sessions than the 128 inotify instances that Linux allows a user.
+func TestQuietStreamsReadNothing(t *testing.T) {
+	var store *readCounter
+	f := start(t, func(host *ohfw.Config, _ *Config) { store = &readCounter{Store: host.Store}; host.Store = store })
+	const sessions = 140
 	var streams []*listener
-	for i := range 140 {
-		id := fmt.Sprint("s", i%(maxWatches+3))
-		if i < maxWatches+3 {
-			f.write(id, 0, steps)
-		}
-		streams = append(streams, f.listen(id+"/stream"))
-	}
-	for i := range maxWatches + 3 {
+	for i := range sessions {
 		f.write(fmt.Sprint("s", i), 1, steps)
+		streams = append(streams, f.listen(fmt.Sprintf("s%d/stream", i)))
+		streams[i].event(0)
 	}
-	for _, events := range streams {
-		events.event(0)
-	}
-	eventually(t, "the watches are within the cap", func() bool { return f.watchers.count(0) <= maxWatches })
-	for _, events := range streams {
+	before := store.reads.Load()
+	time.Sleep(1200 * time.Millisecond)
+	for i, events := range streams {
+		log, err := stream.Open(t.Context(), stream.Config{Store: f.files, Session: fmt.Sprint("s", i), NoSync: true})
+		must(t, err)
+		_, err = log.Append(core.NewObservation("note", "", nil))
+		must(t, errors.Join(err, log.Close(t.Context())))
+		events.event(1)
 		must(t, events.body.Close())
 	}
-	eventually(t, "nothing is watched", func() bool { return f.watchers.count(0) == 0 })
+	if n := store.reads.Load() - before; n > 0 {
+		t.Errorf("the streams looked at the store %d times", n)
+	}
+	eventually(t, "nothing is followed", func() bool {
+		f.openings.mu.Lock()
+		defer f.openings.mu.Unlock()
+		return len(f.openings.waiting) == 0
+	})
+}
+
+func TestAnUnfinishedSessionIsRefused(t *testing.T) {
+	f := start(t)
+	f.write("s", 2, steps)
+	must(t, f.files.Bucket("s", stream.SessionBucket).Put(t.Context(), stream.UnfinishedKey, nil))
+	for _, line := range []string{"GET api/sessions/s", "GET api/sessions/s/events", "GET api/sessions/s/stream", "POST api/sessions/s/pause"} {
+		f.refused(409, "session_unfinished", "import or fork", line, "")
+	}
 }
 
 // readCounter counts the events that are read from a store.
 type readCounter struct {
 	stream.Store
-	read atomic.Int64
+	read, reads atomic.Int64
 }
 
 func (c *readCounter) Read(ctx context.Context, id string, from int64) iter.Seq2[core.Event, error] {
+	c.reads.Add(1)
 	return func(yield func(core.Event, error) bool) {
 		for e, err := range c.Store.Read(ctx, id, from) {
 			if c.read.Add(1); !yield(e, err) {

@@ -40,7 +40,7 @@ type textArgs struct {
 
 func start(t testing.TB, adjust ...func(*ohfw.Config, *Config)) *fixture {
 	t.Helper()
-	f := &fixture{t: t, files: stream.FileStore{Dir: t.TempDir()}, release: make(chan struct{})}
+	f := &fixture{t: t, files: stream.NewFileStore(t.TempDir(), nil), release: make(chan struct{})}
 	echo := func(_ context.Context, _ *sdk.Call, args textArgs) (sdk.Result, error) {
 		return sdk.Text(args.Text), nil
 	}

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-
 	"strings"
 	"time"
 
@@ -36,18 +35,24 @@ func (s *Server) waiting(r *request, seconds int64) (context.Context, func()) {
 
 // receipt is the response to input.
 type receipt struct {
-	Event    core.Event    `json:"event"`
-	Answer   *core.Event   `json:"answer,omitempty"`
-	Question *core.Event   `json:"question,omitempty"`
-	Agent    *agent.Status `json:"agent,omitempty"`
+	event            core.Event
+	answer, question *core.Event
+	agent            *agent.Status
 }
 
 // send answers 200 if the outcome has come, and 202 if the input is only stored.
 func (c receipt) send(r *request) error {
-	if c.Answer == nil && c.Agent == nil {
-		return r.reply(http.StatusAccepted, c)
+	status, body := http.StatusAccepted, appendEvent(nil, `{"event":`, c.event)
+	switch {
+	case c.answer != nil:
+		status, body = http.StatusOK, appendEvent(body, `,"answer":`, *c.answer)
+	case c.question != nil:
+		body = appendEvent(body, `,"question":`, *c.question)
+	case c.agent != nil:
+		status, body = http.StatusOK, fmt.Appendf(body, `,"agent":%s`, core.ObjectOf(c.agent))
 	}
-	return r.reply(http.StatusOK, c)
+	r.send(status, append(body, "}\n"...))
+	return nil
 }
 
 func (s *Server) message(r *request) error {
@@ -68,14 +73,14 @@ func (s *Server) message(r *request) error {
 	if err != nil {
 		return err
 	}
-	result := receipt{Event: stored}
+	result := receipt{event: stored}
 	if wait > 0 {
 		ctx, cancel := s.waiting(r, wait)
 		defer cancel()
 		if session == nil {
-			result.Agent = s.waitElsewhere(ctx, r.session)
+			result.agent = s.waitElsewhere(ctx, r.session)
 		} else if status, err := session.Wait(ctx); err == nil {
-			result.Agent = &status
+			result.agent = &status
 		}
 	}
 	return result.send(r)
@@ -104,7 +109,7 @@ func (s *Server) action(r *request) error {
 	if err != nil {
 		return err
 	}
-	result := receipt{Event: stored}
+	result := receipt{event: stored}
 	if wait > 0 {
 		ctx, cancel := s.waiting(r, wait)
 		defer cancel()
@@ -115,11 +120,11 @@ func (s *Server) action(r *request) error {
 		}
 		for e := range events {
 			if e.Answers(stored.ID) {
-				result.Answer = &e
+				result.answer = &e
 				break
 			}
 			if asks(e) && e.About.ID == stored.ID {
-				result.Question = &e
+				result.question = &e
 				break
 			}
 		}

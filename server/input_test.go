@@ -96,7 +96,7 @@ func TestAgentWithApprovals(t *testing.T) {
 	for _, e := range f.page(fmt.Sprintf("s/events/%d/chain", rejected[0].Cause.ID)).Events {
 		kinds = append(kinds, e.Kind())
 	}
-	if want := strings.Fields("message risky risky risky guard_verdict change_agent_state user_rejected"); !slices.Equal(kinds, want) {
+	if want := strings.Fields("message risky guard_verdict change_agent_state risky risky guard_verdict change_agent_state user_rejected"); !slices.Equal(kinds, want) {
 		t.Errorf("the chain is %v, want %v", kinds, want)
 	}
 }

@@ -16,7 +16,9 @@ import (
 
 const (
 	// Beyond this many open sessions, the longest unused are closed without waiting for the idle timeout.
-	maxOpenSessions = 256
+	maxOpenSessions = 1024
+	// strayIdle is the idle timeout of a session that another node would serve better.
+	strayIdle = 5 * time.Second
 	// restCheck is how long a session has to show that it is at rest.
 	restCheck = 200 * time.Millisecond
 )
@@ -24,15 +26,15 @@ const (
 // keeper opens sessions for input, and closes them when they are idle. It leaves
 // alone those that the host's owner opened.
 type keeper struct {
-	host   *ohfw.Host
-	idle   time.Duration
-	most   int
-	log    *slog.Logger
-	opened func(id string)
+	host            *ohfw.Host
+	idle, strayIdle time.Duration
+	most            int
+	log             *slog.Logger
+	opened          func(id string)
 
 	// Optional. onOpen comes before a session's first use, and its error closes the
 	// session. onDrain comes before the keeper's own end closes one.
-	onOpen  func(*ohfw.Session) error
+	onOpen  func(*ohfw.Session) (stray bool, err error)
 	onDrain func(*ohfw.Session)
 
 	mu       sync.Mutex
@@ -41,6 +43,7 @@ type keeper struct {
 	uses     int64
 	users    sync.WaitGroup
 	trimming sync.Mutex
+	trimDue  bool // a trim is waiting for its turn
 }
 
 // kept is a session that is in use, or that the keeper opened.
@@ -50,6 +53,7 @@ type kept struct {
 
 	// Guarded by keeper.mu. session changes only under turn as well.
 	session *ohfw.Session // nil unless the keeper opened it
+	idle    time.Duration
 	users   int
 	lastUse int64
 	seen    int64 // the log's length when the timer was set
@@ -95,15 +99,20 @@ func (k *keeper) open(ctx context.Context, e *kept, cfg ohfw.SessionConfig, chec
 		return nil, err
 	}
 	k.mu.Lock()
-	e.session = session
-	if len(k.kept) > k.most {
+	e.session, e.idle = session, k.idle
+	if len(k.kept) > k.most && !k.trimDue {
+		k.trimDue = true
 		go k.trim()
 	}
 	k.mu.Unlock()
 	if k.onOpen != nil {
-		if err := k.onOpen(session); err != nil {
+		if stray, err := k.onOpen(session); err != nil {
 			k.report(e, k.shut(e))
 			return nil, err
+		} else if stray {
+			k.mu.Lock()
+			e.idle = min(k.idle, k.strayIdle)
+			k.mu.Unlock()
 		}
 	}
 	k.opened(e.id)
@@ -142,7 +151,7 @@ func (k *keeper) settle(e *kept) {
 	case e.session != nil && !k.closed:
 		k.uses++
 		e.lastUse, e.seen = k.uses, e.session.Stream().Len()
-		e.timer = time.AfterFunc(k.idle, func() { k.expire(e, false) })
+		e.timer = time.AfterFunc(e.idle, func() { k.expire(e, false) })
 	case e.session == nil && e.users == 0 && k.kept[e.id] == e:
 		delete(k.kept, e.id)
 	}
@@ -204,6 +213,9 @@ func (k *keeper) byUse() []*kept {
 func (k *keeper) trim() {
 	k.trimming.Lock()
 	defer k.trimming.Unlock()
+	k.mu.Lock()
+	k.trimDue = false
+	k.mu.Unlock()
 	for _, e := range k.byUse() {
 		k.mu.Lock()
 		enough := len(k.kept) <= k.most

@@ -24,7 +24,7 @@ type request struct {
 	w       http.ResponseWriter
 	session string
 	query   url.Values
-	body    []byte
+	body    string
 	fault   error // the first in a parameter
 }
 
@@ -49,7 +49,10 @@ func (r *request) read(known []string) (err error) {
 	if r.ContentLength > core.MaxEventSize {
 		return errTooLarge
 	}
-	r.body, err = io.ReadAll(http.MaxBytesReader(r.w, r.Body, core.MaxEventSize))
+	var body strings.Builder
+	body.Grow(int(max(r.ContentLength, 0)))
+	_, err = io.CopyBuffer(&body, http.MaxBytesReader(r.w, r.Body, core.MaxEventSize), make([]byte, min(body.Cap()+512, 64<<10)))
+	r.body = body.String()
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return errTooLarge
 	} else if err != nil {
@@ -62,28 +65,35 @@ func (r *request) read(known []string) (err error) {
 // decode reads the body into a struct. Any field that the struct lacks is
 // refused, so a client cannot set what only the host may.
 func (r *request) decode(into any) error {
-	body := core.Object(bytes.TrimSpace(bytes.TrimPrefix(r.body, []byte("\uFEFF"))))
+	body := core.Object(strings.TrimSpace(strings.TrimPrefix(r.body, "\uFEFF")))
 	if err := body.Check(); err != nil {
 		return invalidf("the body must be one JSON object: %v", err)
 	}
+	fields := reflect.ValueOf(into).Elem()
 	var known, seen []string
-	for field := range reflect.TypeOf(into).Elem().Fields() {
+	for field := range fields.Type().Fields() {
 		known = append(known, field.Tag.Get("json"))
 	}
-	for name := range body.All() {
-		if !slices.Contains(known, name) {
+	for name, value := range body.All() {
+		i := slices.Index(known, name)
+		if i < 0 {
 			return invalidf("the field %.40q cannot be set here; this address takes %s", name, cmp.Or(strings.Join(known, ", "), "no fields"))
 		}
 		if slices.Contains(seen, name) {
 			return invalidf("the field %q is given twice; give it once", name)
 		}
 		seen = append(seen, name)
-	}
-	err := body.Decode(into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return invalidf("the field %q cannot be a JSON %.40s; openapi.json gives its type", wrong.Field, wrong.Value)
-	} else if err != nil {
-		return invalidf("the body is not valid: %v", err)
+		field := fields.Field(i).Addr().Interface()
+		if object, ok := field.(*core.Object); ok && value[0] == '{' { // It may be large, and is checked already.
+			*object = core.Object(value)
+			continue
+		}
+		err := json.Unmarshal([]byte(value), field)
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return invalidf("the field %q cannot be a JSON %.40s; openapi.json gives its type", name, wrong.Value)
+		} else if err != nil {
+			return invalidf("the field %q is not valid: %v", name, err)
+		}
 	}
 	return nil
 }
@@ -148,8 +158,19 @@ func (r *request) reply(status int, value any) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	r.w.Header().Set("Content-Type", "application/json")
-	r.w.WriteHeader(status)
-	_, _ = r.Write(body.Bytes()) // Only the client can fail here.
+	r.send(status, body.Bytes())
 	return nil
+}
+
+// send is reply for a value that is JSON already.
+func (r *request) send(status int, body []byte) {
+	r.w.Header().Set("Content-Type", "application/json")
+	r.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	r.w.WriteHeader(status)
+	_, _ = r.Write(body) // Only the client can fail here.
+}
+
+// appendEvent adds text and an event to b. Package json would scan the event's JSON once more.
+func appendEvent(b []byte, text string, e core.Event) []byte {
+	return e.AppendJSON(append(slices.Grow(b, e.Size()+e.Size()/4+256), text...))
 }

@@ -93,7 +93,8 @@ func (s *Server) dispatch(r *request, methods map[string]route) error {
 	if err := s.checkToken(r); err != nil {
 		return err
 	}
-	done, err := s.admit()
+	isStream := strings.HasSuffix(rt.path, "/stream")
+	done, err := s.admit(isStream)
 	if err != nil {
 		return err
 	}
@@ -107,10 +108,15 @@ func (s *Server) dispatch(r *request, methods map[string]route) error {
 		}
 	}
 	r.allow(readTimeout)
-	if rt.method == http.MethodGet && !strings.HasSuffix(rt.path, "/stream") {
+	if rt.method == http.MethodGet && !isStream {
 		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 		defer cancel()
 		r.Request = r.WithContext(ctx)
+	}
+	if rt.method == http.MethodGet && r.session != "" && s.live(r.session) == nil { // Opening a session checks this too.
+		if err := stream.CheckWhole(r.Context(), s.store, r.session); err != nil {
+			return err
+		}
 	}
 	return rt.handle(r)
 }

@@ -22,7 +22,7 @@ import (
 const DefaultIdleTimeout = 15 * time.Minute
 
 const (
-	maxRequests = 1024 // in progress at once, streams and waits included
+	maxRequests = 1024 // streams at once; and other requests, waits included
 	ioTimeout   = 30 * time.Second
 	readTimeout = time.Minute // for a query of the store
 )
@@ -52,19 +52,22 @@ type Server struct {
 	cfg      Config
 	mux      *http.ServeMux
 	keeper   *keeper
-	cluster  cluster            // nil unless the store is shared
-	leave    context.CancelFunc // stops taking sessions over
-	watchers watchers
+	openings openings
 	digests  digests
 	deciding sync.Mutex // so that only one of two decisions on an action is accepted
+
+	cluster   cluster         // nil unless the store is shared
+	member    context.Context // ends when the server stops taking sessions over
+	leave     context.CancelFunc
+	adoptions chan struct{} // one for each takeover in progress
 
 	ended context.Context // ends streams and waits, once the sessions are closed
 	end   context.CancelFunc
 
-	mu       sync.Mutex
-	draining bool
-	active   int
-	requests sync.WaitGroup
+	mu             sync.Mutex
+	draining       bool
+	streams, calls int // in progress; counted apart, so that followers cannot keep input out
+	requests       sync.WaitGroup
 }
 
 // New returns a server for a host. Close it before the host. On a NATS store it
@@ -81,9 +84,10 @@ func New(host *ohfw.Host, cfg Config) (*Server, error) {
 	s := &Server{host: host, store: host.Store(), cfg: cfg}
 	host.Secrets().Add(cfg.Token)
 	s.ended, s.end = context.WithCancel(context.Background())
+	s.openings.waiting = map[string]map[*context.CancelFunc]bool{}
 	s.keeper = &keeper{
-		host: host, idle: cmp.Or(max(cfg.IdleTimeout, 0), DefaultIdleTimeout), most: maxOpenSessions,
-		log: cfg.Logger, opened: s.watchers.wake, kept: map[string]*kept{},
+		host: host, idle: cmp.Or(max(cfg.IdleTimeout, 0), DefaultIdleTimeout), strayIdle: strayIdle, most: maxOpenSessions,
+		log: cfg.Logger, opened: s.openings.announce, kept: map[string]*kept{},
 	}
 	s.mux = s.newMux()
 	s.join()
@@ -109,21 +113,25 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // admit counts a request in, unless the server is full or draining.
-func (s *Server) admit() (done func(), err error) {
+func (s *Server) admit(isStream bool) (done func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	active, what := &s.calls, "requests"
+	if isStream {
+		active, what = &s.streams, "streams"
+	}
 	switch {
 	case s.draining:
 		return nil, errDraining
-	case s.active >= maxRequests:
-		return nil, failf(http.StatusServiceUnavailable, "busy", "%d requests are in progress, which is the limit; close some streams, or try again", maxRequests)
+	case *active >= maxRequests:
+		return nil, failf(http.StatusServiceUnavailable, "busy", "%d %s are in progress, which is the limit; end some, or try again", maxRequests, what)
 	}
-	s.active++
+	*active++
 	s.requests.Add(1)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.active--
+		*active--
 		s.requests.Done()
 	}, nil
 }

@@ -149,22 +149,20 @@ func (f *feed) followLive(ctx context.Context, session *ohfw.Session) error {
 
 // followStore sends stored events until the session is live here or the server closes.
 func (f *feed) followStore(ctx context.Context) error {
-	total, err := f.store.Len(ctx, f.r.session)
-	if err != nil {
+	closed, cancel := f.openings.until(ctx, f.r.session)
+	defer cancel()
+	defer context.AfterFunc(f.ended, cancel)()
+	if err := f.catchUp(ctx); err != nil || f.live(f.r.session) != nil {
 		return err
 	}
-	changed, leave := f.watchers.join(f.store, f.r.session, total)
-	defer leave()
-	for f.live(f.r.session) == nil {
-		if err := f.catchUp(ctx); err != nil {
+	for e, err := range f.store.Follow(closed, f.r.session, f.next) {
+		if closed.Err() != nil {
+			break
+		} else if err != nil {
 			return err
 		}
-		select {
-		case <-changed:
-		case <-f.ended.Done():
-			return nil
-		case <-ctx.Done():
-			return nil
+		if f.send(e, true); f.live(f.r.session) != nil { // The host's owner may have opened it.
+			break
 		}
 	}
 	return nil

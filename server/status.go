@@ -13,10 +13,7 @@ import (
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/agent"
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/plugins"
-	"github.com/ohfw/ohfw/registry"
 	"github.com/ohfw/ohfw/stream"
-	"github.com/ohfw/ohfw/trajectory"
 )
 
 const (
@@ -135,14 +132,14 @@ func (s *Server) status(r *request) error {
 	}
 	for i, action := range result.Open {
 		if action.asked.Valid {
-			question, err := s.eventAt(r, action.asked.ID)
+			question, err := stream.EventAt(r.Context(), s.store, r.session, action.asked.ID)
 			if err != nil {
 				return err
 			}
 			result.Open[i].Question = &question
 		}
 	}
-	if result.Workspace, err = trajectory.Workspace(r.Context(), s.store, r.session); err != nil {
+	if result.Workspace, err = stream.Workspace(r.Context(), s.store, r.session); err != nil {
 		return err
 	}
 	result.presence = s.presences(r.Context(), r.session)[0]
@@ -155,43 +152,4 @@ func (s *Server) live(id string) *ohfw.Session {
 		return session
 	}
 	return nil
-}
-
-func (s *Server) sessions(r *request) error {
-	offset, limit := r.number("offset", 0, 0, anyID), r.number("limit", defaultPage, 1, maxPage)
-	if r.fault != nil {
-		return r.fault
-	}
-	all, err := ohfw.Sessions(r.Context(), s.store)
-	if err != nil {
-		return err
-	}
-	type summary struct {
-		ohfw.Summary
-		Live bool `json:"live"`
-	}
-	found, text := []summary{}, strings.ToLower(r.query.Get("q"))
-	for _, session := range all {
-		if strings.Contains(strings.ToLower(session.ID+"\n"+session.Task), text) {
-			found = append(found, summary{Summary: session})
-		}
-	}
-	page := found[min(offset, int64(len(found))):]
-	page = page[:min(limit, int64(len(page)))]
-	ids := make([]string, len(page))
-	for i := range page {
-		ids[i] = page[i].ID
-	}
-	for i, p := range s.presences(r.Context(), ids...) {
-		page[i].Live = p.Live
-	}
-	return r.reply(http.StatusOK, map[string]any{"sessions": page, "total": len(found)})
-}
-
-func (s *Server) kinds(r *request) error {
-	return r.reply(http.StatusOK, map[string]any{"kinds": append([]registry.Kind{}, s.host.Registry().Kinds()...)})
-}
-
-func (s *Server) plugins(r *request) error {
-	return r.reply(http.StatusOK, map[string]any{"plugins": append([]plugins.Info{}, s.host.Plugins().Plugins()...)})
 }

@@ -50,14 +50,12 @@ type run struct {
 func (r *recorder) watch(log *stream.Stream) (err error) {
 	s := &session{recorder: r, log: log, runs: map[string]*run{}, actions: map[int64]*action{}, answered: map[string]answer{}}
 	for _, id := range log.Unanswered() { // An earlier host left these open.
-		for e, err := range log.Events(log.Context(), id) {
-			if err != nil {
-				return err
-			}
-			e.Time = time.Now()
-			s.asked(&e)
-			break
+		e, err := stream.EventAt(log.Context(), log.Store(), log.Session(), id)
+		if err != nil {
+			return err
 		}
+		e.Time = time.Now()
+		s.asked(&e)
 	}
 	s.subscription, err = log.Subscribe(stream.Subscriber{ID: subscriberID, Filter: stream.Filter{From: stream.Live}, To: s})
 	if err != nil {

@@ -78,7 +78,7 @@ func (d *doctor) checkStore(ctx context.Context) diagnosis {
 
 // tryLog locks, writes and syncs a session, as a run would.
 func (d *doctor) tryLog(ctx context.Context, dir string) error {
-	log, err := stream.Open(ctx, stream.Config{Store: stream.FileStore{Dir: dir, Logger: d.log}, Session: "doctor", Logger: d.log})
+	log, err := stream.Open(ctx, stream.Config{Store: stream.NewFileStore(dir, d.log), Session: "doctor", Logger: d.log})
 	if err != nil {
 		return err
 	}

@@ -30,8 +30,7 @@ type serveOptions struct {
 	idle    time.Duration
 
 	madeToken bool
-	tokenFile string // the settings file that holds the token, or the file that stdout is
-	exposed   bool   // commands could read tokenFile
+	exposed   bool // the settings file holds the token, and commands could read it
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -63,8 +62,8 @@ func (a *app) serveCommand() *cobra.Command {
 
 func (a *app) serve(ctx context.Context, host *ohfw.Host, o *serveOptions) error {
 	settings := host.Settings()
-	if o.exposed && !o.madeToken && host.Sandbox().Confines() {
-		return usagef("%s holds the server's token and is in the workspace, so commands could approve their own actions; move it out, or set OHFW_SERVER_TOKEN instead", o.tokenFile)
+	if o.exposed && host.Sandbox().Confines() {
+		return usagef("%s holds the server's token and is in the workspace, so commands could approve their own actions; move it out, or set OHFW_SERVER_TOKEN instead", settings.File)
 	}
 	listener, err := net.Listen("tcp", settings.Server.Address)
 	if err != nil {
@@ -113,9 +112,9 @@ func (a *app) serve(ctx context.Context, host *ohfw.Host, o *serveOptions) error
 	return errors.Join(err, web.Close())
 }
 
-// announce prints the page's address, with the token if it was made here. If
-// stdout is a file that commands can read, the token goes to a file in OHFW_HOME
-// instead, which forget removes.
+// announce prints the page's address. A token that was made here is shown only on
+// a terminal, as a file or pipe may lead to where commands can read. Otherwise
+// it goes to a file in OHFW_HOME, which forget removes.
 func (a *app) announce(settings config.Settings, address string, o *serveOptions) (forget func(), err error) {
 	forget = func() {}
 	shown := struct {
@@ -126,7 +125,7 @@ func (a *app) announce(settings config.Settings, address string, o *serveOptions
 	line := address
 	switch {
 	case !o.madeToken:
-	case !o.exposed:
+	case isTerminal(os.Stdout):
 		shown.Token = settings.Server.Token
 		line += "#token=" + shown.Token
 	default:
@@ -135,7 +134,7 @@ func (a *app) announce(settings config.Settings, address string, o *serveOptions
 			return forget, err
 		}
 		forget = func() { _ = os.Remove(shown.TokenFile) }
-		line += "\nCommands can read this output, so the token is in " + shown.TokenFile
+		line += "\nThis output is not a terminal, so the token is in " + shown.TokenFile
 	}
 	if a.json {
 		return forget, printJSON(shown)
@@ -144,21 +143,12 @@ func (a *app) announce(settings config.Settings, address string, o *serveOptions
 	return forget, err
 }
 
-// stdoutFile returns the path of the file that stdout is, if it is one and the system tells.
-func stdoutFile() string {
-	path, _ := os.Readlink("/proc/self/fd/1")
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	return path
-}
-
 // exposed reports whether a file is in the default workspace, where the sandbox cannot hide it.
 func exposed(settings config.Settings, file string) bool {
 	workspace, _ := filepath.Abs(settings.Core.WorkspaceBase)
 	workspace, err := filepath.EvalSymlinks(workspace)
 	_, inside := sandbox.Locate(workspace, file)
-	return file != "" && err == nil && inside
+	return err == nil && inside
 }
 
 // configure settles the token, and keeps commands away from the file that holds it.
@@ -167,11 +157,10 @@ func (o *serveOptions) configure(cfg *ohfw.Config) {
 	s := cfg.Settings
 	s.Server.Address = cmp.Or(o.address, s.Server.Address)
 	if o.madeToken = s.Server.Token == ""; o.madeToken {
-		s.Server.Token, o.tokenFile = rand.Text(), stdoutFile()
+		s.Server.Token = rand.Text()
 	} else if text, _ := textfile.Read(s.File); bytes.Contains(text, []byte(s.Server.Token)) {
-		o.tokenFile = s.File
-	}
-	if o.exposed = exposed(*s, o.tokenFile); o.tokenFile != "" && !o.exposed {
-		cfg.Protected = append(cfg.Protected, o.tokenFile)
+		if o.exposed = exposed(*s, s.File); !o.exposed {
+			cfg.Protected = append(cfg.Protected, s.File)
+		}
 	}
 }

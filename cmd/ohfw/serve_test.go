@@ -3,8 +3,10 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -15,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/creack/pty"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/testenv"
@@ -49,6 +53,11 @@ func startServing(t *testing.T, home, workspace, stdout string, args ...string) 
 		if err := json.Unmarshal(data, s); err != nil && time.Now().After(deadline) {
 			t.Fatalf("the server printed %q", data)
 		}
+	}
+	if s.TokenFile != "" {
+		saved, err := os.ReadFile(s.TokenFile)
+		s.must(err)
+		s.Token = strings.TrimSpace(string(saved))
 	}
 	return s
 }
@@ -104,6 +113,49 @@ func TestServeManualAndDrain(t *testing.T) {
 	}
 }
 
+func TestServeShowsTheTokenOnlyOnATerminal(t *testing.T) {
+	home := newHome(t)
+	firstLines := func(n int, start func(*exec.Cmd) (io.ReadCloser, error), check func(shown string)) {
+		cmd := command(t, home, t.TempDir(), "serve", "--address", "127.0.0.1:0")
+		out, err := start(cmd)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer out.Close()
+		shown := ""
+		for lines := bufio.NewScanner(out); n > 0 && lines.Scan(); {
+			if shown != "" || strings.Contains(lines.Text(), "http://") {
+				shown, n = shown+lines.Text()+"\n", n-1
+			}
+		}
+		check(shown)
+		if err := errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
+			t.Error(err)
+		}
+	}
+	firstLines(1, func(cmd *exec.Cmd) (io.ReadCloser, error) {
+		cmd.Env = append(cmd.Env, "TERM=dumb")
+		return pty.Start(cmd)
+	}, func(shown string) {
+		if !strings.Contains(shown, "/#token=") {
+			t.Errorf("a terminal got %q", shown)
+		}
+	})
+	firstLines(2, func(cmd *exec.Cmd) (io.ReadCloser, error) {
+		out, err := cmd.StdoutPipe()
+		return out, errors.Join(err, cmd.Start())
+	}, func(shown string) {
+		_, path, _ := strings.Cut(strings.TrimSpace(shown), "the token is in ")
+		token, err := os.ReadFile(path)
+		if err != nil || filepath.Dir(path) != home || strings.Contains(shown, strings.TrimSpace(string(token))) {
+			t.Errorf("a pipe got %q: %v", shown, err)
+		}
+	})
+	if left, _ := filepath.Glob(filepath.Join(home, "token-*")); len(left) > 0 {
+		t.Errorf("%v is left", left)
+	}
+}
+
 func TestServeKeepsTheTokenFromCommands(t *testing.T) {
 	box := sandbox.New(sandbox.Config{})
 	defer box.Close()
@@ -140,9 +192,6 @@ func TestServeKeepsTheTokenFromCommands(t *testing.T) {
 	search(startServing(t, home, workspace, out), out)
 
 	s := startServing(t, home, workspace, filepath.Join(workspace, "nohup.out"))
-	saved, err := os.ReadFile(s.TokenFile)
-	s.must(err)
-	s.Token = strings.TrimSpace(string(saved))
 	search(s, "nohup.out", s.TokenFile)
 
 	s = startServing(t, home, workspace, out, "--config", filepath.Join(granted, "ohfw.toml"))

@@ -104,7 +104,7 @@ func (s *Server) handle(ctx context.Context, tool registry.Tool, request *mcp.Ca
 	} else {
 		var args core.Object
 		if given := request.Params.Arguments; len(given) > 0 {
-			if err := json.Unmarshal(given, &args); err != nil {
+			if err := args.UnmarshalJSON(given); err != nil { // The SDK has checked its syntax.
 				return result(core.Event{}, core.Errorf(core.ErrInvalidArguments, "Invalid arguments: %v", err))
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,6 +45,7 @@ type Server struct {
 	server *mcp.Server
 
 	listing sync.Mutex
+	tools   []registry.Tool // the host's, at the last refresh
 	offered map[string]registry.Tool
 
 	ctx context.Context // of Serve
@@ -144,6 +146,9 @@ func (s *Server) Refresh(ctx context.Context) {
 	if err != nil {
 		s.cfg.Logger.Warn("some tools are not offered", "error", err)
 	}
+	if slices.Equal(tools, s.tools) {
+		return
+	}
 	now := map[string]registry.Tool{}
 	for _, tool := range tools {
 		if s.cfg.Offer != nil && !s.cfg.Offer(tool) {
@@ -162,7 +167,7 @@ func (s *Server) Refresh(ctx context.Context) {
 			s.server.RemoveTools(name)
 		}
 	}
-	s.offered = now
+	s.tools, s.offered = tools, now
 }
 
 // add offers a tool. The SDK panics at a schema that it refuses, and a plugin wrote this one.
