@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -51,10 +52,10 @@ func work(url, prefix, role string) error {
 	var r registry.Registry
 	err = r.Add(registry.Plugin{Name: "test", Handlers: []registry.Handler{{
 		Spec: core.Spec{Kind: "pay"},
-		Handler: core.HandlerFunc(func(_ context.Context, c *core.Call) (core.Result, error) {
+		Handler: core.HandlerFunc(func(ctx context.Context, c *core.Call) (core.Result, error) {
 			fmt.Println("effect", c.Session, c.ID, c.Args.String("what"))
 			time.Sleep(5 * time.Millisecond)
-			return core.Result{Content: c.Args.String("what")}, nil
+			return core.Result{Content: c.Args.String("what")}, store.Bucket(c.Session, "kv").Put(ctx, "last", fmt.Append(nil, c.ID))
 		}),
 	}}})
 	if err != nil {
@@ -178,7 +179,13 @@ func audit(t *testing.T, store stream.Store, workers ...*worker) {
 				answers[e.Cause.ID]++
 			}
 		}
+		stored, err := store.Bucket(s.Session(), "kv").Get(t.Context(), "last")
+		must(t, err)
+		last, _ := strconv.ParseInt(string(stored), 10, 64)
 		for _, e := range log {
+			if e.Cause.Valid && e.Err() == nil && e.Cause.ID > last {
+				t.Errorf("%s: the value is that of action %d, though %d has replaced it", s.Session(), last, e.Cause.ID)
+			}
 			if e.NeedsAnswer() && answers[e.ID] != 1 {
 				t.Errorf("%s: action %d has %d answers", s.Session(), e.ID, answers[e.ID])
 			}
