@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-plugin"
 
 	"github.com/ohfw/ohfw/internal/wire"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 )
 
 const (
@@ -112,7 +113,7 @@ func (c *child) dismiss() (err error) {
 	c.guest.mu.Unlock()
 	reply, err := l.call(wire.Request(wire.OpClose, "", "", ""), nil)
 	if err != nil {
-		return crashed("it did not close, and was killed: %v", err)
+		return guest.Crashed("it did not close, and was killed: %v", err)
 	}
 	_ = c.runner.control.Close()
 	select {

@@ -3,15 +3,14 @@ package process
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 
 	"golang.org/x/sys/unix"
 )
 
-// newImage copies a program to a sealed file in memory, which nobody can change.
-func newImage(name string, program io.Reader) (*image, error) {
+// newImage makes an empty file in memory.
+func newImage(name string) (*image, error) {
 	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
 	fd, err := unix.MemfdCreate(name, flags|unix.MFD_EXEC)
 	if errors.Is(err, unix.EINVAL) { // before Linux 6.3
@@ -20,15 +19,13 @@ func newImage(name string, program io.Reader) (*image, error) {
 	if err != nil {
 		return nil, err
 	}
-	im := &image{os.NewFile(uintptr(fd), name)}
-	if _, err = io.Copy(im.file, program); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
-	}
-	if err != nil {
-		im.close()
-		return nil, err
-	}
-	return im, nil
+	return &image{os.NewFile(uintptr(fd), name)}, nil
+}
+
+// seal keeps anybody from changing the file.
+func (im *image) seal() error {
+	_, err := unix.FcntlInt(im.file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SEAL|unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK)
+	return err
 }
 
 // command sets the memory limit before the program's first instruction. Threads

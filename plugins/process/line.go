@@ -11,6 +11,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 )
 
 // line is a connection to a process. It carries one call at a time, and the
@@ -144,7 +145,7 @@ func (l *line) broken(err error) error {
 		case <-c.runner.exited:
 			err = c.runner.explainExit()
 		case <-time.After(3 * grace):
-			err = crashed("its connection failed: %v", err)
+			err = guest.Crashed("its connection failed: %v", err)
 		}
 	}
 	c.guest.mu.Lock()

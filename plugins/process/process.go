@@ -15,15 +15,14 @@ package process
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
@@ -142,7 +141,7 @@ func (g *Guest) perWorkspace() bool { return len(g.cfg.Read)+len(g.cfg.Write) > 
 // calls go to a new process, and the old one ends once its other calls have.
 func (g *Guest) Call(ctx context.Context, request []string, services func(context.Context, []string) []string) ([]string, error) {
 	if size := wire.Size(request); size > wire.MaxFrame {
-		return nil, g.named(core.Errorf(core.ErrTooLarge, "the request is %d bytes, over the limit of 16 MiB for one event; send less", size))
+		return nil, g.named(guest.TooLarge("the request", size))
 	}
 	workspace := ""
 	if g.perWorkspace() {
@@ -178,14 +177,14 @@ func (g *Guest) child(ctx context.Context, workspace string) (*child, error) {
 		c, pause := g.serving[workspace], time.Duration(0)
 		switch {
 		case g.closed:
-			return nil, crashed("it has been closed")
+			return nil, guest.Crashed("it has been closed")
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case c != nil && c.ready && !c.inDoubt():
 			return c, nil
 		case c != nil:
 		case g.crashes >= CrashLimit && g.backoff() > 0:
-			return nil, crashed("it has crashed %d times in a row, so it is not started again for %v; fix it, then reload it or try later",
+			return nil, guest.Crashed("it has crashed %d times in a row, so it is not started again for %v; fix it, then reload it or try later",
 				g.crashes, g.backoff().Round(time.Second))
 		case g.backoff() > 0:
 			pause = g.backoff()
@@ -290,13 +289,4 @@ func (g *Guest) Close(ctx context.Context) error {
 	return g.named(errors.Join(errs...))
 }
 
-func (g *Guest) named(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("plugin %q: %w", g.cfg.Name, err)
-}
-
-func crashed(format string, args ...any) error {
-	return core.Errorf(core.ErrPluginCrashed, format, args...)
-}
+func (g *Guest) named(err error) error { return guest.Named(g.cfg.Name, err) }

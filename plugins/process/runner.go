@@ -23,14 +23,15 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
 // runner is how go-plugin starts and ends a process in the sandbox.
 type runner struct {
-	child *child
-	env   []string
-	tail  tail
+	child  *child
+	env    []string
+	output output
 
 	process *sandbox.Process
 	pid     int
@@ -44,7 +45,7 @@ type runner struct {
 var _ launcher.Runner = (*runner)(nil)
 
 func newRunner(c *child) *runner {
-	return &runner{child: c, tail: tail{guest: c.guest}, exited: make(chan struct{})}
+	return &runner{child: c, output: output{guest: c.guest}, exited: make(chan struct{})}
 }
 
 func (r *runner) configure(_ hclog.Logger, cmd *exec.Cmd, socketDir string) (launcher.Runner, error) {
@@ -70,7 +71,7 @@ func (r *runner) Start(context.Context) error {
 	cmd := image.command(cfg, theirs)
 	// A Go plugin collects its garbage before it meets the limit.
 	cmd.Env = slices.Concat([]string{"GOMEMLIMIT=" + strconv.FormatInt(cfg.Memory/4*3, 10)}, cfg.Env, r.env)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = options.Workspace, &r.tail, &r.tail
+	cmd.Dir, cmd.Stdout, cmd.Stderr = options.Workspace, &r.output, &r.output
 	if r.process, err = cfg.Sandbox.Start(cmd, options); err != nil {
 		return errors.Join(err, control.Close())
 	}
@@ -176,7 +177,7 @@ func (r *runner) explainLaunch(err error) error {
 		if _, ok := errors.AsType[*core.Error](err); ok {
 			return err
 		}
-		return crashed("it cannot be started: %v", err)
+		return guest.Crashed("it cannot be started: %v", err)
 	}
 	<-r.exited // go-plugin has killed it.
 	why := fmt.Sprintf("it gave no handshake (%v)", r.exit)
@@ -186,14 +187,14 @@ func (r *runner) explainLaunch(err error) error {
 	case strings.HasPrefix(text, "timeout"):
 		why = fmt.Sprintf("it gave no handshake within %v", launchTimeout)
 	}
-	printed := r.tail.quote()
-	return crashed("%s; %s%s", why, r.remedy(printed, "fix what it reports, or "+buildRemedy), printed)
+	printed := r.output.quote()
+	return guest.Crashed("%s; %s%s", why, r.remedy(printed, "fix what it reports, or "+buildRemedy), printed)
 }
 
 // explainExit says why the process, which has ended, gave no reply.
 func (r *runner) explainExit() error {
-	printed := r.tail.quote()
-	return crashed("its process ended (%v); %s%s", r.exit, r.remedy(printed, "it starts again for a later call"), printed)
+	printed := r.output.quote()
+	return guest.Crashed("its process ended (%v); %s%s", r.exit, r.remedy(printed, "it starts again for a later call"), printed)
 }
 
 func (r *runner) remedy(printed, otherwise string) string {

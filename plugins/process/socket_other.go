@@ -3,12 +3,13 @@
 package process
 
 import (
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 	"net"
 	"os"
 )
 
 func socketPair() (*net.UnixConn, *os.File, error) {
-	return nil, nil, crashed(`process plugins need Linux or macOS; build it with runtime = "wasm"`)
+	return nil, nil, guest.Crashed(`process plugins need Linux or macOS; build it with runtime = "wasm"`)
 }
 
 func rightsTo(*os.File) []byte { return nil }

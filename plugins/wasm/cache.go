@@ -1,21 +1,32 @@
 package wasm
 
 import (
+	"context"
 	"encoding/binary"
 	"hash/crc32"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/experimental"
+
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 	"github.com/ohfw/ohfw/plugins/wasm/internal/meter"
 )
 
 // maxCached is how many modules the cache keeps. Each rebuild of a plugin adds one.
 const maxCached = 100
 
-// cacheEntry is the folder that holds one module's metered form and wazero's native code
-// for it. The empty entry stands for no cache.
+// cacheEntry is the folder that holds what was compiled from one module, named by that
+// module's digest. The empty entry stands for no cache.
+//
+// wazero decodes and validates all of a module before it looks in its cache, which takes
+// longer than the rest of a start. So the entry holds the module's outline, which has no
+// code to validate, and files the native code of the whole, validated module under the
+// name that wazero gives the outline.
 type cacheEntry string
 
 func openCache(cacheDir, digest string) (cacheEntry, error) {
@@ -29,36 +40,78 @@ func openCache(cacheDir, digest string) (cacheEntry, error) {
 		return "", nil
 	}
 	if !isPrivate(info) {
-		return "", crashed("the cache %s holds native code, but another user can write to it; remove it", dir)
+		return "", guest.Crashed("the cache %s holds native code, but another user can write to it; remove it", dir)
 	}
 	return cacheEntry(filepath.Join(dir, digest+"-"+meter.Version)), nil
 }
 
-func (e cacheEntry) file() string { return filepath.Join(string(e), "metered") }
+func (e cacheEntry) outlineFile() string { return filepath.Join(string(e), "outline") }
 
-// read returns the metered module, if it is there and whole, and marks the entry as used.
-func (e cacheEntry) read() ([]byte, bool) {
+// load returns the cached program and marks it as used, or returns nil if any of it is missing or damaged.
+func (e cacheEntry) load() *program {
 	if e == "" {
-		return nil, false
+		return nil
 	}
-	data, err := os.ReadFile(e.file())
+	data, err := os.ReadFile(e.outlineFile())
 	end := len(data) - crc32.Size
 	if err != nil || end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
-		return nil, false
+		return nil
+	}
+	// The outline itself must never be what runs. So there is no interpreter to fall back on,
+	// and with workers whose context has ended, wazero can only find the code or fail.
+	p, err := newProgram(wazero.NewRuntimeConfigCompiler(), string(e))
+	if err != nil {
+		return nil
+	}
+	ended, cancel := context.WithCancel(experimental.WithCompilationWorkers(context.Background(), 2))
+	cancel()
+	if p.compile(ended, data[:end]) != nil {
+		p.close()
+		return nil
 	}
 	_ = os.Chtimes(string(e), time.Time{}, time.Now())
-	return data[:end], true
+	return p
 }
 
-// write stores the metered module. The checksum makes a torn write read as a miss.
-func (e cacheEntry) write(metered []byte) {
-	if e != "" {
-		_ = os.WriteFile(e.file(), binary.LittleEndian.AppendUint32(metered, crc32.ChecksumIEEE(metered)), 0o600)
+// compile compiles a metered module and stores the result. It returns nil if the module
+// or the folder is at fault.
+func (e cacheEntry) compile(ctx context.Context, metered []byte) *program {
+	if e == "" || os.MkdirAll(string(e), 0o700) != nil {
+		return nil
+	}
+	defer os.Remove(string(e)) // if it is empty
+	scratch, err := os.MkdirTemp(string(e), "scratch-")
+	if err != nil {
+		return nil
+	}
+	defer os.RemoveAll(scratch)
+	whole, outlined := filepath.Join(scratch, "whole"), filepath.Join(scratch, "outline")
+	p, err := compile(ctx, metered, whole)
+	if err != nil {
+		return nil
+	}
+	// Compiling the outline shows what wazero calls its code.
+	outline := meter.Outline(metered)
+	if named, err := compile(ctx, outline, outlined); err == nil {
+		named.close()
+		code, _ := fs.Glob(os.DirFS(whole), "*/*")
+		name, _ := fs.Glob(os.DirFS(outlined), "*/*")
+		if len(code) == 1 && len(name) == 1 {
+			e.store(outline, filepath.Join(whole, code[0]), name[0])
+		}
+	}
+	return p
+}
+
+// store moves native code to its name in the entry, and writes the outline.
+// The checksum makes a torn write read as a miss.
+func (e cacheEntry) store(outline []byte, code, name string) {
+	target := filepath.Join(string(e), name)
+	if os.MkdirAll(filepath.Dir(target), 0o700) == nil && os.Rename(code, target) == nil {
+		_ = os.WriteFile(e.outlineFile(), binary.LittleEndian.AppendUint32(outline, crc32.ChecksumIEEE(outline)), 0o600)
 		prune(filepath.Dir(string(e)))
 	}
 }
-
-func (e cacheEntry) remove() { _ = os.RemoveAll(string(e)) }
 
 // prune removes all but the most recently used entries.
 func prune(dir string) {
@@ -71,6 +124,6 @@ func prune(dir string) {
 	}
 	slices.SortFunc(infos, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for _, info := range infos[min(len(infos), maxCached):] {
-		cacheEntry(filepath.Join(dir, info.Name())).remove()
+		_ = os.RemoveAll(filepath.Join(dir, info.Name()))
 	}
 }

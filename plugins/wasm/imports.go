@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 	"github.com/ohfw/ohfw/plugins/wasm/internal/meter"
 )
 
@@ -65,7 +65,7 @@ func (in *instance) tick(stack []uint64) {
 	}
 	limit := in.guest.cfg.Memory / 4
 	if in.hasStack {
-		in.abortOn(crashed("its call stack overflowed at %s, a quarter of its memory; it must recurse less deeply, or %s", sizeText(limit), memoryRemedy))
+		in.abortOn(guest.Crashed("its call stack overflowed at %s, a quarter of its memory; it must recurse less deeply, or %s", sizeText(limit), memoryRemedy))
 	}
 	in.hasStack, stack[0] = true, uint64(limit)
 }
@@ -73,7 +73,7 @@ func (in *instance) tick(stack []uint64) {
 // read copies the waiting frame to the address that the guest gives.
 func (in *instance) read(stack []uint64) {
 	if in.waiting == nil {
-		in.abortOn(crashed("it called ohfw.read when no frame was waiting; see docs/abi.md"))
+		in.abortOn(guest.Crashed("it called ohfw.read when no frame was waiting; see docs/abi.md"))
 	}
 	view, err := in.view("buffer", uint32(stack[0]), uint32(wire.Size(in.waiting)))
 	in.abortOn(err)
@@ -96,7 +96,7 @@ func (in *instance) ask(stack []uint64) {
 		in.waiting = in.call.services(in.call.context(), request)
 	}
 	if size := wire.Size(in.waiting); size > wire.MaxFrame {
-		in.waiting = wire.Fail(tooLarge("the host's reply", size))
+		in.waiting = wire.Fail(guest.TooLarge("the host's reply", size))
 	}
 	stack[0] = uint64(wire.Size(in.waiting))
 }
@@ -131,7 +131,7 @@ func (o output) Write(p []byte) (int, error) {
 		part := rest[:min(len(rest), chunk)]
 		rest = rest[len(part):]
 		if o.stderr {
-			o.in.stderr.write(part)
+			o.in.stderr.Add(part)
 		}
 		o.in.guest.print(part)
 	}
@@ -144,34 +144,4 @@ func (g *Guest) print(p []byte) {
 		defer g.outputMu.Unlock()
 		_, _ = g.cfg.Output.Write(p)
 	}
-}
-
-// maxDetails bounds the output and stack trace that an error carries.
-const maxDetails = 8 << 10
-
-// tail is the end of what a guest wrote to stderr during one call.
-type tail []byte
-
-func (t *tail) write(p []byte) {
-	if len(*t) > 2*chunk {
-		*t = append((*t)[:0], (*t)[len(*t)-chunk:]...)
-	}
-	*t = append(*t, p...)
-}
-
-// lastWords returns the report of a Go or Rust panic, which can be long and starts with
-// its message, or else the last lines.
-func (t tail) lastWords(hide func(string) string) string {
-	text := string(t)
-	if hide != nil {
-		text = hide(text)
-	}
-	start := -1
-	for _, mark := range []string{"panic: ", "fatal error: ", "panicked at "} {
-		start = max(start, strings.LastIndex(text, mark))
-	}
-	if start < 0 {
-		start = max(0, len(text)-maxDetails/2)
-	}
-	return text[start:min(len(text), start+maxDetails*3/4)]
 }

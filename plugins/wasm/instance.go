@@ -15,6 +15,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 )
 
 // closeTimeout bounds a guest's close hook.
@@ -34,11 +35,12 @@ type instance struct {
 	// hasStack is set once the guest has been given its call stack; see tick.
 	hasStack bool
 
-	call    call
-	params  [1]uint64
-	waiting wire.Message // what the read import copies next
-	aborted error        // why an import stopped the guest
-	stderr  tail
+	call     call
+	delivery bool // the call is to a subscriber
+	params   [1]uint64
+	waiting  wire.Message // what the read import copies next
+	aborted  error        // why an import stopped the guest
+	stderr   guest.Tail   // during this call
 }
 
 type instanceKey struct{}
@@ -73,7 +75,7 @@ func (in *instance) answer(p *program, op string, request wire.Message) (wire.Me
 func (in *instance) instantiate(p *program) error {
 	cfg := &in.guest.cfg
 	if err := in.memory.reserve(cfg.Memory); err != nil {
-		return crashed("its memory of %s cannot be reserved: %v; lower [limits] memory in its plugin.toml", sizeText(cfg.Memory), err)
+		return guest.Crashed("its memory of %s cannot be reserved: %v; lower [limits] memory in its plugin.toml", sizeText(cfg.Memory), err)
 	}
 	in.self = context.WithValue(context.Background(), instanceKey{}, in)
 	config := wazero.NewModuleConfig().WithName("").WithArgs(cfg.Name).WithStartFunctions().
@@ -116,11 +118,11 @@ func (in *instance) frame(what string, address, size uint32) (wire.Message, erro
 		return nil, err
 	}
 	if size > wire.MaxFrame {
-		return nil, tooLarge("its "+what, int(size))
+		return nil, guest.TooLarge("its "+what, int(size))
 	}
 	m, err := wire.Parse(bytes.Clone(view))
 	if err != nil {
-		return nil, crashed("its %s is malformed: %v; see docs/abi.md", what, err)
+		return nil, guest.Crashed("its %s is malformed: %v; see docs/abi.md", what, err)
 	}
 	return m, nil
 }
@@ -129,7 +131,7 @@ func (in *instance) view(what string, address, size uint32) ([]byte, error) {
 	all := in.memory.bytes
 	end := uint64(address) + uint64(size)
 	if end > uint64(len(all)) {
-		return nil, crashed("its %s, %d bytes at address %d, lies outside its memory of %d bytes; see docs/abi.md", what, size, address, len(all))
+		return nil, guest.Crashed("its %s, %d bytes at address %d, lies outside its memory of %d bytes; see docs/abi.md", what, size, address, len(all))
 	}
 	return all[address:end:end], nil
 }
@@ -140,6 +142,9 @@ func (in *instance) endCall() {
 	in.call, in.waiting, in.stderr, in.memory.refused = call{}, nil, nil, false
 }
 
+// maxDetails bounds the output and stack trace that an error carries.
+const maxDetails = 8 << 10
+
 // explain turns wazero's error into one that says what happened and what to do.
 func (in *instance) explain(err error) error {
 	if in.aborted != nil {
@@ -149,17 +154,17 @@ func (in *instance) explain(err error) error {
 	if exit, ok := errors.AsType[*sys.ExitError](err); ok {
 		cause = fmt.Sprintf("exit status %d", exit.ExitCode())
 	}
-	details := strings.TrimSpace(in.stderr.lastWords(in.guest.cfg.Hide) + "\n" + trace)
+	details := strings.TrimSpace(in.stderr.LastWords(in.guest.cfg.Hide) + "\n" + trace)
 	if details != "" {
 		details = "\n\n" + strings.ToValidUTF8(details[:min(len(details), maxDetails)], "?")
 	}
 	switch {
 	case in.memory.refused:
-		return crashed("it ran out of memory at %s; %s%s", sizeText(in.guest.cfg.Memory), memoryRemedy, details)
+		return guest.Crashed("it ran out of memory at %s; %s%s", sizeText(in.guest.cfg.Memory), memoryRemedy, details)
 	case strings.HasSuffix(cause, "stack overflow"):
-		return crashed("its call stack overflowed, at a size that [limits] memory cannot raise; it must recurse less deeply")
+		return guest.Crashed("its call stack overflowed, at a size that [limits] memory cannot raise; it must recurse less deeply")
 	}
-	return crashed("it crashed: %s%s", cause, details)
+	return guest.Crashed("it crashed: %s%s", cause, details)
 }
 
 const memoryRemedy = "if it needs more, raise [limits] memory in its plugin.toml"

@@ -1,21 +1,17 @@
 package wasm
 
 import (
+	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"runtime"
 	"strings"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
-	"github.com/tetratelabs/wazero/experimental"
 
-	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 	"github.com/ohfw/ohfw/plugins/wasm/internal/meter"
 )
 
@@ -28,109 +24,116 @@ type program struct {
 
 const buildRemedy = "rebuild it (for Go: ohfw plugin build; otherwise see docs/abi.md)"
 
-// load reads, meters, compiles and checks a module.
+// load checks a module against its digest, and then takes its code from the cache or compiles it.
 func load(ctx context.Context, cfg *Config) (*program, error) {
-	original, err := readModule(cfg.Path)
+	file := guest.Entry{What: "module", Path: cfg.Path, Digest: cfg.Digest, Limit: MaxModuleSize}
+	var err error
+	if file.Digest, err = file.Copy(io.Discard); err != nil {
+		return nil, err
+	}
+	cache, err := openCache(cfg.CacheDir, file.Digest)
 	if err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(original)
-	digest := hex.EncodeToString(sum[:])
-	if want := strings.TrimPrefix(cfg.Digest, "sha256:"); want != "" && !strings.EqualFold(want, digest) {
-		return nil, crashed("%s has changed: its SHA-256 is %s, not %s; if you trust the change, install the plugin again", cfg.Path, digest, want)
+	p := cache.load()
+	if p == nil {
+		var original bytes.Buffer
+		if _, err := file.Copy(&original); err != nil {
+			return nil, err
+		}
+		p, err = build(ctx, original.Bytes(), cache)
 	}
-	entry, err := openCache(cfg.CacheDir, digest)
-	if err != nil {
-		return nil, err
-	}
-	p, err := build(ctx, original, entry)
 	if err == nil {
 		if err = p.check(cfg.Memory); err != nil {
 			p.close()
 		}
 	}
 	if err != nil {
-		return nil, crashed("%s cannot be loaded: %v", cfg.Path, err)
+		return nil, guest.Crashed("%s cannot be loaded: %v", cfg.Path, err)
 	}
 	return p, nil
 }
 
-func readModule(path string) ([]byte, error) {
-	unreadable := func(err error) ([]byte, error) {
-		return nil, crashed("its module cannot be read: %v; build it, or correct entry in its plugin.toml", err)
-	}
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return unreadable(err)
-	case !info.Mode().IsRegular():
-		return unreadable(fmt.Errorf("%s is not a regular file", path))
-	case info.Size() > MaxModuleSize:
-		return nil, core.Errorf(core.ErrTooLarge, "%s is %d bytes, over the limit of %s for a module; build it smaller, without debug information",
-			path, info.Size(), sizeText(MaxModuleSize))
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return unreadable(err)
-	}
-	defer f.Close()
-	module := make([]byte, info.Size())
-	if _, err := io.ReadFull(f, module); err != nil {
-		return unreadable(err)
-	}
-	return module, nil
-}
-
-// build compiles a module. A cache that is damaged or cannot be written only costs time.
-func build(ctx context.Context, original []byte, entry cacheEntry) (*program, error) {
-	if metered, ok := entry.read(); ok {
-		if p, err := compile(ctx, metered, entry); err == nil || ctx.Err() != nil {
-			return p, err
-		}
-		entry.remove()
-	}
+// build meters and compiles a module. A cache that cannot be written only costs time.
+func build(ctx context.Context, original []byte, cache cacheEntry) (*program, error) {
 	metered, err := meter.Rewrite(original)
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, buildRemedy)
 	}
-	p, err := compile(ctx, metered, entry)
-	if err == nil {
-		entry.write(metered)
-	} else if entry != "" && ctx.Err() == nil {
-		entry.remove()
-		p, err = compile(ctx, metered, "")
+	if p := cache.compile(ctx, metered); p != nil {
+		return p, nil
+	}
+	p, err := compile(ctx, metered, "")
+	if err != nil && !errors.Is(err, errCompiler) {
+		err = fmt.Errorf("it is not valid WebAssembly 2.0: %.500s", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("it is not valid WebAssembly 2.0: %.500s; %s", err, buildRemedy)
+		return nil, fmt.Errorf("%w; %s", err, buildRemedy)
 	}
 	return p, nil
 }
 
-func compile(ctx context.Context, metered []byte, entry cacheEntry) (_ *program, err error) {
+// compile compiles a module, and writes its native code beneath cacheDir if that is set.
+//
+// It uses one goroutine, because a panic on one of wazero's own workers would end the
+// host. Alone, wazero ignores ctx, so a compilation that outlives ctx is left to finish.
+func compile(ctx context.Context, module []byte, cacheDir string) (*program, error) {
+	p, err := newProgram(wazero.NewRuntimeConfig(), cacheDir)
+	if err != nil {
+		return nil, err
+	}
+	done := make(chan error)
+	if err = ctx.Err(); err == nil {
+		go func() {
+			select {
+			case done <- p.compile(context.Background(), module):
+			case <-ctx.Done():
+				p.close()
+			}
+		}()
+		select {
+		case err = <-done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	if err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// newProgram returns a program that has no module yet.
+func newProgram(config wazero.RuntimeConfig, cacheDir string) (_ *program, err error) {
+	defer recoverCompiler(&err)
 	p := &program{}
-	config := wazero.NewRuntimeConfig().WithDebugInfoEnabled(false)
-	if entry != "" {
-		if p.cache, err = wazero.NewCompilationCacheWithDir(string(entry)); err != nil {
+	if cacheDir != "" {
+		if p.cache, err = wazero.NewCompilationCacheWithDir(cacheDir); err != nil {
 			return nil, err
 		}
 		config = config.WithCompilationCache(p.cache)
 	}
-	p.runtime = wazero.NewRuntimeWithConfig(ctx, config)
-	defer func() {
-		if v := recover(); v != nil {
-			err = fmt.Errorf("wazero failed on it: %v", v)
-		}
-		if err != nil {
-			p.close()
-		}
-	}()
-	if err := provideImports(ctx, p.runtime); err != nil {
+	p.runtime = wazero.NewRuntimeWithConfig(context.Background(), config.WithDebugInfoEnabled(false))
+	if err := provideImports(context.Background(), p.runtime); err != nil {
+		p.close()
 		return nil, err
 	}
-	// With a single worker, wazero would ignore ctx.
-	workers := max(2, runtime.GOMAXPROCS(0))
-	p.compiled, err = p.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, workers), metered)
-	return p, err
+	return p, nil
+}
+
+func (p *program) compile(ctx context.Context, module []byte) (err error) {
+	defer recoverCompiler(&err)
+	p.compiled, err = p.runtime.CompileModule(ctx, module)
+	return err
+}
+
+var errCompiler = errors.New("the WebAssembly compiler failed on it")
+
+func recoverCompiler(err *error) {
+	if v := recover(); v != nil {
+		*err = fmt.Errorf("%w: %.500s", errCompiler, fmt.Sprint(v))
+	}
 }
 
 func (p *program) close() {

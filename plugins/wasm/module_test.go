@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
 	"github.com/ohfw/ohfw/plugins/wasm"
@@ -183,9 +185,46 @@ func TestCompilingOutlivesTheFirstCall(t *testing.T) {
 	_, err := open(t, cfg).Call(ctx, request("s", "", ""), nil)
 	wantError(t, err, core.ErrCancelled)
 	eventually(t, "the cache is filled", func() bool {
-		found, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "*", "metered"))
+		found, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "*", "outline"))
 		return len(found) == 1
 	})
+}
+
+func TestCloseWhileCompiling(t *testing.T) {
+	before := goleak.IgnoreCurrent()
+	cfg := wasm.Config{Path: write(t, tiny(strings.Repeat("\x02\x40\x0b", 4000)).Bytes()), CacheDir: t.TempDir()}
+	found := func(pattern string) bool {
+		paths, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "*", pattern))
+		return paths != nil
+	}
+	guest := open(t, cfg)
+	go guest.Precompile(t.Context())
+	eventually(t, "compiling has begun", func() bool { return found("*") })
+	if err := guest.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the compiler has ended", func() bool { return goleak.Find(before) == nil })
+	if found("scratch*") {
+		t.Error("its scratch folder is left")
+	}
+	do(t, open(t, cfg), "s", "", "")
+}
+
+// A warm start reads no function's code but the native.
+func TestCacheHoldsOnlyAnOutline(t *testing.T) {
+	code := g.I64(0x0123456789abcdef) + "\x1a"
+	cfg := wasm.Config{Path: write(t, tiny(code).Bytes()), CacheDir: t.TempDir()}
+	do(t, open(t, cfg), "s", "", "")
+	paths, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "*", "outline"))
+	if outline, err := os.ReadFile(strings.Join(paths, "")); err != nil || strings.Contains(string(outline), code) {
+		t.Fatalf("got %q, %v", outline, err)
+	}
+	// This module has the same outline, and must not be taken for the first.
+	cfg.Path = write(t, tiny("\x00").Bytes())
+	for range 2 {
+		_, err := open(t, cfg).Call(t.Context(), request("s", "", ""), nil)
+		wantError(t, err, core.ErrPluginCrashed, "unreachable")
+	}
 }
 
 func TestCache(t *testing.T) {
@@ -214,6 +253,12 @@ func TestCache(t *testing.T) {
 		if info, err := os.Stat(path); err != nil || info.Size() == 40 {
 			t.Errorf("%s was not mended: %v", path, err)
 		}
+		// Without its code, the outline would trap.
+		if err := os.Remove(path); err != nil {
+			t.Fatal(err)
+		}
+		run()
+		run()
 	}
 
 	dir := filepath.Join(cfg.CacheDir, "wasm")

@@ -19,17 +19,20 @@ type PoolConfig struct {
 }
 
 // Pool caps the instances of one host's plugins. When it is full, a call closes the
-// instance that has been idle longest, or else waits. It needs no closing: once its guests
+// instance that has been idle longest, or else waits its turn. It needs no closing: once its guests
 // are closed, it holds nothing.
 type Pool struct {
 	cfg PoolConfig
 
-	mu         sync.Mutex
-	instances  map[owner][]*instance // oldest first; those being closed are left out
-	live       int                   // includes those being closed
-	deliveries int
-	changed    chan struct{} // closed to wake those who wait; nil if none do
-	timer      *time.Timer   // set while an instance may be idle
+	// A call holds a place in calls, and a delivery one in deliveries too. Callers
+	// queue for these in order, so none is passed over, and a release wakes only one.
+	calls, deliveries chan struct{}
+
+	mu        sync.Mutex
+	instances map[owner][]*instance // oldest first; those being closed are left out
+	live      int                   // includes those being closed
+	changed   chan struct{}         // closed to wake those who wait for an instance to close; nil if none do
+	timer     *time.Timer           // set while an instance may be idle
 }
 
 // owner says whose calls an instance serves.
@@ -41,7 +44,6 @@ type owner struct {
 // lease is the part of an instance that the pool's lock guards.
 type lease struct {
 	busy     bool
-	delivery bool
 	retired  bool // to be closed when its call returns
 	lastUsed time.Time
 }
@@ -55,7 +57,7 @@ func NewPool(cfg PoolConfig) *Pool {
 	if cfg.Idle <= 0 {
 		cfg.Idle = 2 * time.Minute
 	}
-	return &Pool{cfg: cfg, instances: map[owner][]*instance{}}
+	return &Pool{cfg: cfg, calls: make(chan struct{}, cfg.Max), deliveries: make(chan struct{}, cfg.Max/2), instances: map[owner][]*instance{}}
 }
 
 // Len returns the number of live instances.
@@ -66,40 +68,69 @@ func (p *Pool) Len() int {
 }
 
 // acquire returns an instance for the caller alone. A new one has no module yet.
-func (p *Pool) acquire(c *call, o owner, delivery bool) (*instance, error) {
+func (p *Pool) acquire(c *call, o owner, delivery bool) (in *instance, err error) {
 	defer c.end()
-	for {
-		if err := c.err(); err != nil {
-			return nil, err
-		}
-		p.mu.Lock()
-		in, victim := p.take(o, delivery)
-		if in != nil {
-			p.mu.Unlock()
-			if victim != nil {
-				_ = victim.close(c.context())
-				victim.guest.users.Done()
+	if err := c.err(); err != nil {
+		return nil, err
+	}
+	if !delivery || enqueue(c, p.deliveries) {
+		if enqueue(c, p.calls) {
+			if in = p.await(c, o); in != nil {
+				in.delivery = delivery
+				return in, nil
 			}
-			return in, nil
+			<-p.calls
 		}
-		if p.changed == nil {
+		if delivery {
+			<-p.deliveries
+		}
+	}
+	return nil, fmt.Errorf("no instance came free, of the %d that a host may have: %w", p.cfg.Max, c.err())
+}
+
+// enqueue takes a place, unless the call ends first.
+func enqueue(c *call, places chan<- struct{}) bool {
+	select {
+	case places <- struct{}{}: // the common case, which needs no context
+		return true
+	default:
+	}
+	select {
+	case places <- struct{}{}:
+		return true
+	case <-c.context().Done():
+		return false
+	}
+}
+
+// await returns an instance for a call that has its place, or nil if the call ends first.
+// Only instances that are being closed can be in its way.
+func (p *Pool) await(c *call, o owner) *instance {
+	for {
+		p.mu.Lock()
+		in, victim := p.take(o)
+		if in == nil && p.changed == nil {
 			p.changed = make(chan struct{})
 		}
 		changed := p.changed
 		p.mu.Unlock()
+		if victim != nil {
+			_ = victim.close(c.context())
+			victim.guest.users.Done()
+		}
+		if in != nil {
+			return in
+		}
 		select {
 		case <-changed:
 		case <-c.context().Done():
-			return nil, fmt.Errorf("no instance came free, of the %d that a host may have: %w", p.cfg.Max, c.err())
+			return nil
 		}
 	}
 }
 
 // take finds or makes room for an instance. The caller must close the victim whose place it takes.
-func (p *Pool) take(o owner, delivery bool) (in, victim *instance) {
-	if delivery && p.deliveries >= p.cfg.Max/2 {
-		return nil, nil
-	}
+func (p *Pool) take(o owner) (in, victim *instance) {
 	if i := slices.IndexFunc(p.instances[o], func(in *instance) bool { return !in.busy }); i >= 0 {
 		in = p.instances[o][i]
 	} else {
@@ -115,10 +146,7 @@ func (p *Pool) take(o owner, delivery bool) (in, victim *instance) {
 		o.guest.users.Add(1)
 		p.instances[o] = append(p.instances[o], in)
 	}
-	in.busy, in.delivery = true, delivery
-	if delivery {
-		p.deliveries++
-	}
+	in.busy = true
 	return in, victim
 }
 
@@ -138,8 +166,8 @@ func (p *Pool) release(in *instance) {
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if in.delivery {
-		p.deliveries--
+	if <-p.calls; in.delivery {
+		<-p.deliveries
 	}
 	p.wake()
 	if in.retired || !in.ready {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
@@ -57,6 +58,29 @@ func TestPluginsShareTheCap(t *testing.T) {
 	if err := errors.Join(first.release(), waiting.release(), second.release()); err != nil || cfg.Pool.Len() != 2 {
 		t.Fatalf("%d instances: %v", cfg.Pool.Len(), err)
 	}
+}
+
+func TestCallsWaitTheirTurn(t *testing.T) {
+	path := write(t, asking.Bytes())
+	synctest.Test(t, func(t *testing.T) {
+		g := open(t, wasm.Config{Path: path, Pool: wasm.NewPool(wasm.PoolConfig{Max: 2})})
+		var calls []*held
+		for i := range 20 {
+			calls = append(calls, hold(t.Context(), g, request(fmt.Sprint(i), "", "")))
+			synctest.Wait()
+		}
+		// The first keeps its instance, so the rest share one.
+		for i, h := range append(calls[1:], calls[0]) {
+			select {
+			case <-h.entered:
+			case <-h.result:
+				t.Fatalf("call %d was passed over until its time ran out", i+1)
+			}
+			if err := h.release(); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
 }
 
 func TestStuckSubscribersBlockNoHandler(t *testing.T) {

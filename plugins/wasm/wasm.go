@@ -16,8 +16,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 )
 
 // Limits, and the defaults of [Config].
@@ -36,7 +36,7 @@ type Config struct {
 	// Digest, if set, is the SHA-256 that the file must have, in hex, with or without "sha256:".
 	Digest string
 	// CacheDir keeps compiled modules between runs, in a private folder named wasm.
-	// Without it, every run compiles: about a second for a Go guest.
+	// Without it, every run compiles: a few seconds for a Go guest.
 	CacheDir string
 	// Memory limits each instance's memory, in bytes; the default is [DefaultMemory].
 	// Its call stack may take a quarter as much again.
@@ -161,14 +161,9 @@ func (g *Guest) startLoading() *loading {
 	return l
 }
 
-var errClosed = core.Errorf(core.ErrPluginCrashed, "it has been closed")
+var errClosed = guest.Crashed("it has been closed")
 
-func (g *Guest) named(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("plugin %q: %w", g.cfg.Name, err)
-}
+func (g *Guest) named(err error) error { return guest.Named(g.cfg.Name, err) }
 
 // Call sends a request to an instance of the request's session and returns the reply,
 // answering the guest's own requests with services meanwhile. A fresh instance is started
@@ -176,7 +171,7 @@ func (g *Guest) named(err error) error {
 // the cause of ctx, [context.DeadlineExceeded], [core.ErrPluginCrashed] or [core.ErrTooLarge].
 func (g *Guest) Call(ctx context.Context, request []string, services func(context.Context, []string) []string) ([]string, error) {
 	if size := wire.Size(request); size > wire.MaxFrame {
-		return nil, g.named(tooLarge("the request", size))
+		return nil, g.named(guest.TooLarge("the request", size))
 	}
 	p, err := g.enter(ctx)
 	if err != nil {
@@ -228,7 +223,7 @@ func (g *Guest) Close(ctx context.Context) error {
 	select {
 	case <-g.released:
 	case <-time.After(closeTimeout):
-		err = errors.Join(err, errors.New("it is still compiling or inside a host service"))
+		err = errors.Join(err, errors.New("it is still inside a host service"))
 	}
 	return g.named(err)
 }
@@ -247,12 +242,4 @@ func (g *Guest) release() {
 	if g.loading != nil {
 		g.loading.program.close()
 	}
-}
-
-func tooLarge(what string, size int) error {
-	return core.Errorf(core.ErrTooLarge, "%s is %d bytes, over the limit of 16 MiB for one event; send less", what, size)
-}
-
-func crashed(format string, args ...any) error {
-	return core.Errorf(core.ErrPluginCrashed, format, args...)
 }

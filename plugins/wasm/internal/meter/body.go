@@ -26,6 +26,7 @@ type body struct {
 	opened  int     // how many blocks have begun
 	loops   []loop  // in the order of their positions
 	extra   int     // the cost of short bulk instructions so far
+	weighs  int64   // the sum of its instructions' weights
 	calls   bool
 	recent  [2]int64 // the two instructions before this one, latest first
 	setting uint32   // the local of the latest local.set
@@ -72,6 +73,9 @@ func (m *module) readBody(r *reader, w *writer) {
 		refuse("it has stray bytes")
 	}
 	atMost(locals*int64(b.opened), maxLocalsByBlocks, "locals times blocks in one function")
+	if b.weighs > maxWeight {
+		refuse("its function %d is too complex to compile; split it", len(m.imports)+int(m.bodies)-1)
+	}
 	b.finish(&out, typ.results, locals)
 	w.sized(out.buf)
 }
@@ -91,12 +95,27 @@ func (m *module) readLocals(r *reader, w *writer) (locals int64) {
 	return locals
 }
 
+// weight estimates the memory that wazero's compiler takes for an instruction, in units
+// of about 600 bytes. Bounding it also bounds the compiler's recursion over a function's
+// blocks. Running out of memory or stack would end the host, with no panic to recover.
+func (m *module) weight(op byte) int64 {
+	switch {
+	case op >= opBlock && op <= opCallIndirect && op != opEnd:
+		return 8 + (m.widest+m.mutableGlobals)/4
+	case op >= opTableGet && op <= opMemoryGrow, op >= opMisc:
+		return 8
+	}
+	return 1
+}
+
 // cost is the price of the code read so far.
 func (b *body) cost() int { return b.size - len(b.r.rest) + b.extra }
 
 func (b *body) instruction() {
 	r, w, this := b.r, b.w, int64(otherInstruction)
-	switch op := r.byte(); op {
+	op := r.byte()
+	b.weighs += b.weight(op)
+	switch op {
 	case opBlock, opIf:
 		b.blockType(op)
 		b.begin(-1)
@@ -110,6 +129,7 @@ func (b *body) instruction() {
 		w.op(op, b.branch(b.label()))
 	case opBrTable:
 		n := r.count()
+		b.weighs += int64(n) * b.weight(opBr)
 		w.op(op, n)
 		for range n + 1 {
 			w.u32(b.branch(b.label()))

@@ -22,8 +22,8 @@ const (
 	ImportName   = "tick"
 )
 
-// Version changes whenever Rewrite gives other output for some input. Caches key on it.
-const Version = "1"
+// Version changes whenever Rewrite or Outline gives another result for some input. Caches key on it.
+const Version = "2"
 
 // These bound what wazero allocates outside a guest's memory.
 const (
@@ -42,6 +42,7 @@ const (
 	maxLocals         = 50_000  // in one function
 	maxAllLocals      = 1 << 23 // in all functions together
 	maxLocalsByBlocks = 1 << 27 // in one function: the compiler's work grows with the product
+	maxWeight         = 1 << 21 // of one function: see weight
 )
 
 const header = "\x00asm\x01\x00\x00\x00"
@@ -60,6 +61,22 @@ func Rewrite(original []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w%s", err, m.place)
 	}
 	return m.bytes(), nil
+}
+
+// Outline returns a result of [Rewrite] with a trap in place of each function's code.
+func Outline(metered []byte) []byte {
+	w := writer{[]byte(header)}
+	for r := (reader{metered[len(header):]}); !r.done(); {
+		id, content := r.byte(), r.sized()
+		if id == sectionCode {
+			n := (&reader{content}).count()
+			traps := vector{writer{bytes.Repeat([]byte{3, 0, opUnreachable, opEnd}, int(n))}, n}
+			content = traps.bytes()
+		}
+		w.raw(id)
+		w.sized(content)
+	}
+	return w.buf
 }
 
 const (
@@ -119,8 +136,10 @@ type module struct {
 	imports   []uint32 // the type of each
 	functions []uint32 // the type of each
 	globals   uint32
+	data      []segment
 
 	bodies, mutableGlobals, elements, locals int64
+	widest                                   int64 // the most parameters and results of any type
 
 	references  map[uint32]uint32 // function -> the added global that holds a reference to it
 	resultTypes map[string]uint32 // results -> the added type of a block that yields them
@@ -167,6 +186,7 @@ func (m *module) read(r *reader) {
 			refuse("it has stray bytes")
 		}
 	}
+	m.joinData()
 	if m.place = ""; m.bodies != int64(len(m.functions)) {
 		refuse("it declares %d functions and defines %d", len(m.functions), m.bodies)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -234,6 +235,29 @@ func TestCustomSections(t *testing.T) {
 	}
 }
 
+func TestDataIsJoined(t *testing.T) {
+	at := func(address int32, text string) string { return "\x00" + g.I32(address) + "\x0b" + g.Sized(text) }
+	for name, c := range map[string]struct {
+		data   []string
+		joined bool
+	}{
+		"in order":     {[]string{at(8, "ab"), at(10, "c"), at(14, "d"), at(900, ""), at(5000, "e")}, true},
+		"out of order": {[]string{at(10, "c"), at(14, "d"), at(8, "ab")}, true},
+		"overlapping":  {[]string{at(9, "x"), at(8, "abc"), at(14, "d")}, false},
+		"passive":      {[]string{at(8, "abc"), "\x01" + g.Sized("x"), at(14, "d")}, false},
+	} {
+		original := empty.With(g.Sections{g.Data: c.data}).Bytes()
+		metered := rewrite(t, original)
+		memory := func(module []byte) string {
+			bytes, _ := newHost(t, wazero.NewRuntimeConfig(), 9).start(t, module).Memory().Read(0, 6000)
+			return string(bytes)
+		}
+		if joined := strings.Contains(string(metered), "abc\x00\x00\x00d"); joined != c.joined || memory(metered) != memory(original) {
+			t.Errorf("%s: joined is %v, and memory starts with %q", name, joined, memory(metered)[:20])
+		}
+	}
+}
+
 var empty = withCode("", "")
 
 var refused = map[string]struct {
@@ -265,6 +289,9 @@ var refused = map[string]struct {
 	"huge table":       {empty.With(g.Sections{g.Tables: {"\x70\x00" + g.U32(1<<27)}}).Bytes(), "entries in one table"},
 	"huge vector":      {empty.With(g.Sections{g.Elements: {"\x01\x00" + g.U32(1<<31)}}).Bytes(), "cut short"},
 	"huge data":        {empty.With(g.Sections{g.Data: {"\x01" + g.U32(1<<31)}}).Bytes(), "cut short"},
+	"endless blocks":   {withCode(strings.Repeat("\x03\x40\x0b", 300_000), "").Bytes(), "function 1 is too complex"},
+	"endless labels":   {withCode("", g.I32(0)+"\x0e"+g.Sized(strings.Repeat("\x00", 300_000))+"\x00").Bytes(), "function 2 is too complex"},
+	"calls by globals": {withCode(strings.Repeat("\x10\x02", 10_000), "").With(g.Sections{g.Globals: slices.Repeat(base[g.Globals], 1000)}).Bytes(), "too complex"},
 	"huge locals":      {base.With(g.Sections{g.Code: {g.Sized("\x01" + g.U32(1<<31) + "\x7e\x0b"), g.Body("")}}).Bytes(), "locals in one function"},
 }
 

@@ -13,7 +13,7 @@ func (m *module) readType(r *reader, w *writer) {
 	s := signature{r.valueTypes(), r.valueTypes()}
 	atMost(int64(len(s.params)), maxParams, "parameters in one function")
 	atMost(int64(len(s.results)), maxResults, "results in one function")
-	m.types = append(m.types, s)
+	m.types, m.widest = append(m.types, s), max(m.widest, int64(len(s.params)+len(s.results)))
 	w.raw(typeFunc)
 	w.sized(s.params)
 	w.sized(s.results)
@@ -139,19 +139,4 @@ func (m *module) readElement(r *reader, w *writer) {
 	for range n {
 		item(r, w)
 	}
-}
-
-func (m *module) readDataCount(r *reader, w *writer) { w.u32(r.u32()) }
-
-func (m *module) readData(r *reader, w *writer) {
-	const passive, explicit = 1, 2
-	flags := r.index(3, "the data format")
-	w.u32(flags)
-	if flags == explicit {
-		w.u32(r.index(1, "memory"))
-	}
-	if flags != passive {
-		m.readConstant(r, w)
-	}
-	w.sized(r.sized())
 }
