@@ -25,7 +25,7 @@ const (
 	maxArchiveDepth = 32
 )
 
-const packRemedy = "pack only " + ManifestFile + " and the entry"
+const packRemedy = "pack only " + manifestFile + " and the entry"
 
 // unpack extracts a .tar.gz into dir, and returns the folder with the manifest:
 // dir itself or the one folder in it that has one.
@@ -47,12 +47,12 @@ func unpack(ctx context.Context, archive, dir string) (string, error) {
 	if err := extract(ctx, file, root, min(max(info.Size()*archiveRatio, minArchiveBytes), maxArchiveBytes)); err != nil {
 		return "", errors.New(plain.Line(err.Error(), maxLine))
 	}
-	if _, err := root.Stat(ManifestFile); err == nil {
+	if _, err := root.Stat(manifestFile); err == nil {
 		return dir, nil
 	}
-	found, _ := fs.Glob(root.FS(), "*/"+ManifestFile)
+	found, _ := fs.Glob(root.FS(), "*/"+manifestFile)
 	if len(found) != 1 {
-		return "", fmt.Errorf("the archive must hold one %s, at its top or in one folder, and holds %d", ManifestFile, len(found))
+		return "", fmt.Errorf("the archive must hold one %s, at its top or in one folder, and holds %d", manifestFile, len(found))
 	}
 	return filepath.Join(dir, path.Dir(found[0])), nil
 }

@@ -17,6 +17,14 @@ import (
 	"github.com/ohfw/ohfw/internal/atomicfile"
 )
 
+// ErrNoSource marks the error of [Build] for a folder that has nothing to compile.
+var ErrNoSource = errors.New("the folder has no .go file and no Cargo.toml")
+
+// noSource is a fault in the folder that is also ErrNoSource.
+type noSource struct{ error }
+
+func (e noSource) Unwrap() []error { return []error{e.error, ErrNoSource} }
+
 // Build compiles the plugin in dir to its manifest's entry: with cargo if dir
 // has a Cargo.toml, and otherwise the Go main package in dir. The entry is
 // replaced in one step, and only by a build that succeeded. Compilers run
@@ -35,7 +43,7 @@ func Build(ctx context.Context, dir string) error {
 func (f *folder) build(ctx context.Context) error {
 	compile := f.compiler()
 	if compile == nil {
-		return f.fault(nil, "the folder has no .go file and no Cargo.toml; build %s with its own tools", f.Entry)
+		return noSource{f.fault(nil, "%v; build %s with its own tools", ErrNoSource, f.Entry)}
 	}
 	root, err := os.OpenRoot(f.dir)
 	if err != nil {

@@ -44,15 +44,23 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func buildProbe(entry string, env []string, args ...string) func() ([]byte, error) {
+// builds returns, for each runtime, a function that builds a main package beneath testdata/probe once.
+func builds(main string) map[plugins.Runtime]func() ([]byte, error) {
+	return map[plugins.Runtime]func() ([]byte, error){
+		plugins.Process: buildProbe(main, "", nil),
+		plugins.WASM:    buildProbe(main, ".wasm", []string{"GOOS=wasip1", "GOARCH=wasm"}, "-buildmode=c-shared", "-trimpath"),
+	}
+}
+
+func buildProbe(main, ext string, env []string, args ...string) func() ([]byte, error) {
 	return sync.OnceValues(func() ([]byte, error) {
-		out := filepath.Join(built, entry)
-		cmd := exec.Command("go", append(append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", out}, args...), "./testdata/probe/main")...)
+		out := filepath.Join(built, main+ext)
+		cmd := exec.Command("go", append(append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", out}, args...), "./testdata/probe/"+main)...)
 		cmd.Env = append(append(os.Environ(), "CGO_ENABLED=0"), env...)
 		if text, err := cmd.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("%w: %s", err, text)
 		}
-		if filepath.Ext(entry) == ".wasm" {
+		if ext == ".wasm" {
 			// Compiling is slow under the race detector. A test binary keys wazero's cache as "dev".
 			cmd := exec.Command("go", "run", "-race=false", "-ldflags=-X=github.com/tetratelabs/wazero/internal/version.version=dev", "./wasm/internal/precompile", out)
 			if text, err := cmd.CombinedOutput(); err != nil {
@@ -63,10 +71,7 @@ func buildProbe(entry string, env []string, args ...string) func() ([]byte, erro
 	})
 }
 
-var entries = map[plugins.Runtime]func() ([]byte, error){
-	plugins.Process: buildProbe("plugin", nil),
-	plugins.WASM:    buildProbe("plugin.wasm", []string{"GOOS=wasip1", "GOARCH=wasm"}, "-buildmode=c-shared", "-trimpath"),
-}
+var entries, wideEntries = builds("main"), builds("wide")
 
 var (
 	everyRuntime = []plugins.Runtime{plugins.Native, plugins.Process, plugins.WASM}
@@ -117,13 +122,20 @@ func entryOf(rt plugins.Runtime) string {
 // probeDir returns a folder with the probe, whose manifest ends in rest.
 func probeDir(t testing.TB, rt plugins.Runtime, rest string) string {
 	t.Helper()
+	return pluginDir(t, rt, rest, entries[rt])
+}
+
+func wideDir(t testing.TB, rt plugins.Runtime) string { return pluginDir(t, rt, "", wideEntries[rt]) }
+
+func pluginDir(t testing.TB, rt plugins.Runtime, rest string, build func() ([]byte, error)) string {
+	t.Helper()
 	if rt == plugins.Process && runtime.GOOS == "windows" {
 		t.Skip("process plugins need Unix")
 	}
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "plugin.toml"), manifest("probe", "1.0.0", rt, rest))
 	if rt != plugins.Native {
-		entry, err := entries[rt]()
+		entry, err := build()
 		check(t, err)
 		write(t, filepath.Join(dir, entryOf(rt)), string(entry))
 	}

@@ -140,7 +140,7 @@ func (f *folder) copyTo(dir string) error {
 		return err
 	}
 	defer root.Close()
-	if _, err := root.Stat(ManifestFile); err != nil {
+	if _, err := root.Stat(manifestFile); err != nil {
 		return f.fault(nil, "%v; put the manifest within the plugin's folder", err)
 	}
 	if f.Runtime != Native {
@@ -156,7 +156,7 @@ func (f *folder) copyTo(dir string) error {
 			return err
 		}
 	}
-	return atomicfile.Write(filepath.Join(dir, ManifestFile), f.text, 0o600)
+	return atomicfile.Write(filepath.Join(dir, manifestFile), f.text, 0o600)
 }
 
 // checkClashes refuses a plugin that would keep a host from starting: one that

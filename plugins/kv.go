@@ -102,7 +102,7 @@ func (k *kvStore) put(ctx context.Context, key, value string, quota int64) error
 		}
 	}
 	if over() {
-		return core.Errorf(core.ErrTooLarge, "the key-value store would be over its quota of %s; delete keys, or raise [limits] kv in %s", sizeText(quota), ManifestFile)
+		return core.Errorf(core.ErrTooLarge, "the key-value store would be over its quota of %s; delete keys, or raise [limits] kv in %s", sizeText(quota), manifestFile)
 	}
 	if err := k.bucket.Put(ctx, key, []byte(value)); err != nil {
 		k.sizes = nil

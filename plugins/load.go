@@ -125,7 +125,7 @@ func (p *plugin) open(ctx context.Context, f *folder) (*version, error) {
 		if path, err = f.entryPath(); err != nil {
 			return nil, err
 		}
-		if r.Digest, err = digestOfFile(path); err != nil {
+		if r.Digest, err = f.Runtime.entry(path).Copy(io.Discard); err != nil {
 			return nil, f.fault(at("entry"), "plugin %q: %v", f.Name, err)
 		}
 	}
@@ -152,17 +152,6 @@ func (p *plugin) open(ctx context.Context, f *folder) (*version, error) {
 func digestOf(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
-}
-
-func digestOfFile(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
 // recallRoles returns the description that is kept under the entry's digest,

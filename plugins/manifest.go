@@ -19,12 +19,12 @@ import (
 	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/internal/textfile"
 	"github.com/ohfw/ohfw/internal/wire"
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 	"github.com/ohfw/ohfw/plugins/process"
 	"github.com/ohfw/ohfw/plugins/wasm"
 )
 
-// ManifestFile is the name of the manifest in a plugin's folder.
-const ManifestFile = "plugin.toml"
+const manifestFile = "plugin.toml"
 
 // ManifestError is a fault in a plugin's folder, such as a malformed manifest or
 // a missing entry. It has a Path, a Line and a Cause.
@@ -39,6 +39,14 @@ const (
 	Process Runtime = "process"
 	WASM    Runtime = "wasm"
 )
+
+// entry describes the file that a plugin of this runtime runs.
+func (r Runtime) entry(path string) guest.Entry {
+	if r == WASM {
+		return guest.Entry{What: "module", Path: path, Limit: wasm.MaxModuleSize}
+	}
+	return guest.Entry{What: "program", Path: path, Limit: process.MaxProgramSize}
+}
 
 // Manifest is a checked plugin.toml, with its defaults filled in.
 type Manifest struct {
@@ -95,12 +103,12 @@ type folder struct {
 
 func readFolder(dir string) (folder, error) {
 	f := folder{dir: dir}
-	info, err := os.Stat(filepath.Join(dir, ManifestFile))
+	info, err := os.Stat(filepath.Join(dir, manifestFile))
 	if err == nil && (!info.Mode().IsRegular() || info.Size() > maxManifestSize) {
 		err = errors.New("a manifest must be a regular file of at most 1 MiB")
 	}
 	if err == nil {
-		f.text, err = textfile.Read(filepath.Join(dir, ManifestFile))
+		f.text, err = textfile.Read(filepath.Join(dir, manifestFile))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, f.fault(nil, "there is no such file; a plugin is a folder that holds one, and `ohfw plugin new NAME` makes such a folder")
@@ -114,7 +122,7 @@ func readFolder(dir string) (folder, error) {
 
 // fault returns an error at the line of key.
 func (f *folder) fault(key []string, format string, args ...any) error {
-	return &ManifestError{Path: filepath.Join(f.dir, ManifestFile), Line: textfile.TOMLLine(f.text, key...), Cause: plain.Text(fmt.Sprintf(format, args...))}
+	return &ManifestError{Path: filepath.Join(f.dir, manifestFile), Line: textfile.TOMLLine(f.text, key...), Cause: plain.Text(fmt.Sprintf(format, args...))}
 }
 
 func at(key ...string) []string { return key }
@@ -146,7 +154,7 @@ func (f *folder) parse() error {
 		Limits      rawLimits   `toml:"limits"`
 		Permissions Permissions `toml:"permissions"`
 	}
-	err := textfile.DecodeTOML(filepath.Join(f.dir, ManifestFile), f.text, &raw, true)
+	err := textfile.DecodeTOML(filepath.Join(f.dir, manifestFile), f.text, &raw, true)
 	// Another version may have other keys, so its fault comes first.
 	if raw.API != nil && *raw.API != wire.API {
 		return f.fault(at("api"), "plugin %q is written for api %d, and this ohfw has api %d; use a version of the plugin or of ohfw that matches", raw.Name, *raw.API, wire.API)
@@ -181,7 +189,7 @@ func (f *folder) parseEntry() error {
 		return f.fault(at("runtime"), `plugin %q: runtime must be "wasm", "process" or "native", not %q`, f.Name, f.Runtime)
 	}
 	entry := path.Clean(f.Entry)
-	if !isLocal(entry) || entry == "." || strings.EqualFold(entry, ManifestFile) || strings.EqualFold(entry, recordFile) {
+	if !isLocal(entry) || entry == "." || strings.EqualFold(entry, manifestFile) || strings.EqualFold(entry, recordFile) {
 		return f.fault(at("entry"), `plugin %q: the entry %q must be a file of its own within the plugin's folder, such as "plugin.wasm"`, f.Name, f.Entry)
 	}
 	f.Entry = entry
@@ -323,10 +331,7 @@ func (f *folder) entryPath() (string, error) {
 		return "", f.fault(nil, "%v", err)
 	}
 	defer root.Close()
-	limit := int64(process.MaxProgramSize)
-	if f.Runtime == WASM {
-		limit = wasm.MaxModuleSize
-	}
+	limit := f.Runtime.entry("").Limit
 	switch info, err := root.Stat(f.Entry); {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", f.fault(at("entry"), "plugin %q: %s is not built; run `ohfw plugin build %s`, or add --build to `ohfw run`", f.Name, f.Entry, f.dir)

@@ -170,7 +170,7 @@ func TestBuildWithCargo(t *testing.T) {
 func TestBuildWithoutSource(t *testing.T) {
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "plugin.toml"), manifest("bare", "1", plugins.WASM, ""))
-	if err := plugins.Build(t.Context(), dir); !errors.As(err, new(*plugins.ManifestError)) || !strings.Contains(err.Error(), "no .go file") {
+	if err := plugins.Build(t.Context(), dir); !errors.As(err, new(*plugins.ManifestError)) || !errors.Is(err, plugins.ErrNoSource) || !strings.Contains(err.Error(), "no .go file") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -81,7 +82,7 @@ func (p *plugin) openInstalled() (*version, error) {
 		return nil, &ManifestError{Path: path, Cause: fmt.Sprintf("%v; run `ohfw plugin install` again, or `ohfw plugin remove %s`", err, p.name)}
 	}
 	v.verify = untilPassed(func() error {
-		path := filepath.Join(p.dir, ManifestFile)
+		path := filepath.Join(p.dir, manifestFile)
 		text, err := textfile.Read(path)
 		return v.unchanged(path, digestOf(text), v.ManifestDigest, err)
 	})
@@ -125,7 +126,7 @@ func (m *Manager) Installed() ([]Info, error) {
 		}
 		if err == nil && v.Manifest.Runtime != Native {
 			var digest string
-			digest, err = digestOfFile(v.path)
+			digest, err = v.Manifest.Runtime.entry(v.path).Copy(io.Discard)
 			err = v.unchanged(v.path, digest, v.Digest, err)
 		}
 		if err != nil {

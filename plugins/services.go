@@ -32,6 +32,10 @@ type call struct {
 	published int
 }
 
+func callAbout(action *core.Call) *call {
+	return &call{session: action.Session, workspace: action.Workspace, action: core.To(action.ID), agent: action.Agent}
+}
+
 func (c *call) begin(v *version) {
 	c.version = v
 	if v.Manifest.Runtime == Process && len(v.Manifest.Permissions.Write) > 0 && c.workspace != "" {
@@ -98,6 +102,9 @@ func (c *call) answer(ctx context.Context, ask wire.Message) (wire.Message, erro
 	case wire.OpReadFile, wire.OpWriteFile, wire.OpReadDir:
 		return c.file(op, first, wire.Field(ask, 2))
 	case wire.OpHTTP:
+		if m.cfg.Sandbox.Offline() {
+			return nil, core.Errorf(core.ErrDenied, "the network is off ([sandbox] network = false)")
+		}
 		return v.client().fetch(ctx, ask)
 	case wire.OpReadLog:
 		if err := c.need(granted.Events, "read the session's events; set permissions.events = true"); err != nil {
@@ -115,7 +122,7 @@ func (c *call) need(granted bool, format string, args ...any) error {
 	if granted || c.version.plugin.trusted() {
 		return nil
 	}
-	return core.Errorf(core.ErrDenied, "the plugin may not "+format+" in its "+ManifestFile, args...)
+	return core.Errorf(core.ErrDenied, "the plugin may not "+format+" in its "+manifestFile, args...)
 }
 
 const maxProgress = 64 << 10 // bytes at a time, from a plugin that is not trusted

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/plugins"
+	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/testdata/probe"
 	"github.com/ohfw/ohfw/stream"
 )
@@ -171,6 +172,17 @@ func TestHTTP(t *testing.T) {
 			t.Error("a redirect left the grant")
 		}
 	})
+}
+
+func TestNoHTTPWhileTheNetworkIsOff(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a request was sent") }))
+	defer server.Close()
+	box := sandbox.New(sandbox.Config{NoNetwork: true})
+	defer box.Close()
+	h := newHost(t, func(cfg *plugins.Config) { cfg.Sandbox = box })
+	check(t, h.LoadDir(t.Context(), probeDir(t, plugins.Native, fmt.Sprintf("[permissions]\nhttp = [%q]", server.Listener.Addr()))))
+	h.open("one", "").fails(core.ErrDenied, "network = false", "http", server.URL)
 }
 
 func TestSecretsAndVariables(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/plain"
@@ -179,12 +180,12 @@ func (v *version) registration() registry.Plugin {
 	for _, h := range v.Roles.Handlers {
 		handler := registry.Handler{Spec: h.Spec, Handler: core.HandlerFunc(p.handle), Timeout: timeout, Prepare: prepare}
 		if !p.trusted() {
-			handler.OwnTimeout, handler.Setting = false, "[limits] timeout in its "+ManifestFile
+			handler.OwnTimeout, handler.Setting = false, "[limits] timeout in its "+manifestFile
 		} else if h.OwnTimeout {
 			handler.Timeout = registry.NoTimeout
 		}
 		if h.ListsTools {
-			handler.ListTools = func(ctx context.Context, c *core.Call) ([]core.Tool, error) { return p.listTools(ctx, h.Kind, c) }
+			handler.ListTools = p.toolLister(h.Kind)
 		}
 		r.Handlers = append(r.Handlers, handler)
 	}
@@ -200,7 +201,7 @@ func (v *version) registration() registry.Plugin {
 }
 
 func (p *plugin) handle(ctx context.Context, action *core.Call) (core.Result, error) {
-	c := &call{session: action.Session, workspace: action.Workspace, action: core.To(action.ID), agent: action.Agent}
+	c := callAbout(action)
 	reply, err := p.call(ctx, c, wire.CallRequest(wire.OpHandle, action.Kind, action))
 	result := wire.ParseResult(reply)
 	switch {
@@ -214,17 +215,34 @@ func (p *plugin) handle(ctx context.Context, action *core.Call) (core.Result, er
 }
 
 func (p *plugin) guard(ctx context.Context, name string, action *core.Call) (core.Verdict, error) {
-	c := &call{session: action.Session, workspace: action.Workspace, action: core.To(action.ID), agent: action.Agent}
+	c := callAbout(action)
 	reply, err := p.call(ctx, c, wire.CallRequest(wire.OpGuard, name, action))
 	return core.Verdict{Decision: core.Decision(wire.Field(reply, 0)), Reason: wire.Field(reply, 1), Args: core.Object(wire.Field(reply, 2))}, err
 }
 
-func (p *plugin) listTools(ctx context.Context, kind string, in *core.Call) (tools []core.Tool, err error) {
-	reply, err := p.call(ctx, &call{session: in.Session, workspace: in.Workspace}, wire.Request(wire.OpTools, kind, in.Session, in.Workspace))
-	if err == nil {
-		err = json.Unmarshal([]byte(wire.Field(reply, 0)), &tools)
+// toolLister asks a handler for its tools. That happens before each step of a model
+// and the answer seldom changes, so the last one is kept decoded.
+func (p *plugin) toolLister(kind string) func(context.Context, *core.Call) ([]core.Tool, error) {
+	type list struct {
+		text  string
+		tools []core.Tool
 	}
-	return tools, err
+	var last atomic.Pointer[list]
+	return func(ctx context.Context, in *core.Call) ([]core.Tool, error) {
+		reply, err := p.call(ctx, &call{session: in.Session, workspace: in.Workspace}, wire.Request(wire.OpTools, kind, in.Session, in.Workspace))
+		if err != nil {
+			return nil, err
+		}
+		l, text := last.Load(), wire.Field(reply, 0)
+		if l == nil || l.text != text {
+			l = &list{text: text}
+			if err := json.Unmarshal([]byte(text), &l.tools); err != nil {
+				return nil, err
+			}
+			last.Store(l)
+		}
+		return slices.Clone(l.tools), nil
+	}
 }
 
 // call sends a request to the current version, with c's services, and returns

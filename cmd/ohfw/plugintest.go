@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -69,11 +68,8 @@ func (a *app) testPlugin(ctx context.Context, dir, path string) error {
 	if err != nil {
 		return err
 	}
-	entries, _ := os.ReadDir(dir)
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "Cargo.toml" || filepath.Ext(e.Name()) == ".go" }) {
-		if err := plugins.Build(ctx, dir); err != nil {
-			return err
-		}
+	if err := plugins.Build(ctx, dir); err != nil && !errors.Is(err, plugins.ErrNoSource) {
+		return err
 	}
 	workspace, err := os.MkdirTemp("", "ohfw-test-")
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"unsafe"
 
-	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
 )
 
@@ -41,7 +40,7 @@ func serve(size uint32) uint64 {
 
 func askHost(ctx context.Context, request wire.Message) wire.Message {
 	if ctx.Err() != nil { // A goroutine that outlives its call must not speak in the next.
-		return wire.Fail(core.Errorf(core.ErrDenied, "the call has ended, and its host services with it"))
+		return wire.Fail(wire.ErrCallEnded)
 	}
 	frame := frameOf(nil, request)
 	return receive(hostCall(&frame[0], uint32(len(frame))))

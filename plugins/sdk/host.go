@@ -38,11 +38,14 @@ type Level string
 
 // The levels of [Host.Log].
 const (
-	Debug Level = "debug"
-	Info  Level = "info"
-	Warn  Level = "warn"
-	Error Level = "error"
+	LevelDebug Level = "debug"
+	LevelInfo  Level = "info"
+	LevelWarn  Level = "warn"
+	LevelError Level = "error"
 )
+
+// Warn is LevelWarn.
+const Warn = LevelWarn
 
 // Log writes a line to the host's log. attrs alternate names and values.
 func (h Host) Log(level Level, message string, attrs ...any) {
@@ -125,16 +128,16 @@ func (h Host) Publish(event Event) (int64, error) {
 	return strconv.ParseInt(wire.Field(reply, 0), 10, 64)
 }
 
-// Request is an HTTP request. Package sdkhttp serves clients written for net/http.
-type Request struct {
+// HTTPRequest is an HTTP request. Package sdkhttp serves clients written for net/http.
+type HTTPRequest struct {
 	Method string // GET by default
 	URL    string
 	Header map[string][]string
 	Body   []byte
 }
 
-// Response is a whole HTTP response.
-type Response struct {
+// HTTPResponse is a whole HTTP response.
+type HTTPResponse struct {
 	Status int
 	Header map[string][]string
 	Body   []byte
@@ -142,14 +145,14 @@ type Response struct {
 
 // HTTP sends a request and follows redirects. It needs the http permission for
 // every host on the way.
-func (h Host) HTTP(r Request) (Response, error) {
+func (h Host) HTTP(r HTTPRequest) (HTTPResponse, error) {
 	request := []string{wire.OpHTTP, r.Method, r.URL, string(r.Body)}
 	reply, err := h.ask(wire.AppendHeader(request, r.Header)...)
 	if err != nil {
-		return Response{}, err
+		return HTTPResponse{}, err
 	}
 	status, err := strconv.Atoi(wire.Field(reply, 0))
-	return Response{Status: status, Body: []byte(wire.Field(reply, 1)), Header: wire.ParseHeader(reply, 2)}, err
+	return HTTPResponse{Status: status, Body: []byte(wire.Field(reply, 1)), Header: wire.ParseHeader(reply, 2)}, err
 }
 
 // KV is a plugin's durable key-value store, under a quota.

@@ -75,7 +75,7 @@ func Handle[A any](kind, description string, fn func(ctx context.Context, call *
 		args: reflect.TypeFor[A](),
 		Func: func(ctx context.Context, call *Call) (Result, error) {
 			var args A
-			if err := call.Args.Decode(&args); err != nil {
+			if err := decodeArgs(call.Args, &args); err != nil {
 				return Result{}, core.Errorf(core.ErrInvalidArguments, "invalid arguments for %q: %v", kind, err)
 			}
 			return fn(ctx, call, args)

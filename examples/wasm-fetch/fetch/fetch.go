@@ -46,7 +46,7 @@ func fetch(_ context.Context, call *sdk.Call, args Args) (sdk.Result, error) {
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, "%.200q is not a URL that starts with http:// or https://", args.URL)
 	}
-	response, err := call.HTTP(sdk.Request{URL: target.String(), Header: map[string][]string{"User-Agent": {"ohfw-fetch/0.1"}}})
+	response, err := call.HTTP(sdk.HTTPRequest{URL: target.String(), Header: map[string][]string{"User-Agent": {"ohfw-fetch/0.1"}}})
 	if err != nil {
 		return sdk.Result{}, err
 	}

@@ -35,7 +35,7 @@ func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if len(body) > core.MaxEventSize {
 		return nil, core.Errorf(core.ErrTooLarge, "the request's body is over the limit of 16 MiB")
 	}
-	reply, err := t.Host.HTTP(sdk.Request{Method: r.Method, URL: r.URL.String(), Header: r.Header, Body: body})
+	reply, err := t.Host.HTTP(sdk.HTTPRequest{Method: r.Method, URL: r.URL.String(), Header: r.Header, Body: body})
 	if err != nil {
 		return nil, err
 	}

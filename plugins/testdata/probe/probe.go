@@ -64,6 +64,16 @@ func Plugin() sdk.Plugin {
 	}
 }
 
+// Wide returns a plugin with 500 handlers, from tool0 to tool499.
+func Wide() sdk.Plugin {
+	p := sdk.Plugin{Name: "probe"}
+	for i := range 500 {
+		p.Handlers = append(p.Handlers, sdk.Handle("tool"+strconv.Itoa(i), "Repeats what it is told to do.",
+			func(_ context.Context, _ *sdk.Call, args Args) (sdk.Result, error) { return sdk.Text(args.Do), nil }))
+	}
+	return p
+}
+
 func (p *probe) start(_ context.Context, host sdk.Host) error {
 	if _, refused, _ := host.SharedKV().Get("refuse"); refused {
 		return errors.New("told not to start")
@@ -111,6 +121,9 @@ func recurse(n int) int { return recurse(n+1) + recurse(n+2) }
 
 func (p *probe) do(ctx context.Context, call *sdk.Call, a Args) (string, error) {
 	switch a.Do {
+	case "linger":
+		time.Sleep(time.Duration(a.N) * time.Millisecond)
+		fallthrough
 	case "call":
 		return fmt.Sprint(call.Session, " ", call.ID, " ", call.Source, " ", call.Workspace), nil
 	case "instance":
@@ -183,7 +196,7 @@ func (p *probe) service(call *sdk.Call, a Args) (string, error) {
 	}
 	switch op {
 	case "log":
-		call.Log(sdk.Warn, a.Name+a.Value, "plugin", a.Name+a.Value)
+		call.Log(sdk.LevelWarn, a.Name+a.Value, "plugin", a.Name+a.Value)
 	case "progress":
 		call.Progress(a.Name)
 		call.Progress(a.Value)
@@ -213,7 +226,7 @@ func (p *probe) service(call *sdk.Call, a Args) (string, error) {
 		names, err := call.ReadDir(a.Name)
 		return strings.Join(names, ","), err
 	case "http":
-		r, err := call.HTTP(sdk.Request{Method: "POST", URL: a.Name, Body: []byte(a.Value), Header: map[string][]string{"X-Probe": {"hello"}}})
+		r, err := call.HTTP(sdk.HTTPRequest{Method: "POST", URL: a.Name, Body: []byte(a.Value), Header: map[string][]string{"X-Probe": {"hello"}}})
 		return fmt.Sprint(r.Status, " ", r.Header["X-Reply"], " ", string(r.Body)), err
 	case "events":
 		events, err := call.Events(int64(a.N), 2, strings.Fields(a.Name)...)

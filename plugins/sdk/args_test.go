@@ -1,0 +1,74 @@
+package sdk
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/ohfw/ohfw/core"
+)
+
+type shouted string
+
+func (s *shouted) UnmarshalText(text []byte) error {
+	*s = shouted(strings.ToUpper(string(text)))
+	return nil
+}
+
+type Inner struct{ Deep, Text string }
+
+type mixed struct {
+	Inner
+	Text    string `json:"text"`
+	Bare    string
+	Hidden  string `json:"-"`
+	Quoted  string `json:"quoted,string"`
+	Shouted shouted
+	Pointer *string
+	Data    []byte
+	Any     any
+	N       int
+	List    []string
+}
+
+type counted struct {
+	Text  string
+	Calls int
+}
+
+func (c *counted) UnmarshalJSON(data []byte) error {
+	c.Calls++
+	return json.Unmarshal(data, &struct{ Text *string }{&c.Text})
+}
+
+func decodesAlike[A any](t *testing.T, args core.Object) {
+	t.Helper()
+	var got, want A
+	err, wantErr := decodeArgs(args, &got), args.Decode(&want)
+	if fmt.Sprint(err) != fmt.Sprint(wantErr) || err == nil && !reflect.DeepEqual(got, want) {
+		t.Fatalf("%.40v (%v), want %.40v (%v), from %s", got, err, want, wantErr, args)
+	}
+}
+
+func TestLongArgumentsDecodeAsInEncodingJSON(t *testing.T) {
+	long := strings.Repeat("abcd", longText/4)
+	names := strings.Fields(`text Text TEXT t\u0065xt bare Hidden - quoted Shouted Pointer Data Any N List Deep unknown \"`)
+	values := []string{
+		`"short"`, `null`, `7`, `["` + long + `"]`, `"` + long + `"`, `"é` + long + `"`, `"\"` + long + `\""`,
+		`"\n\\\/\ud83d\ude00\ud83d\u0000` + long + `"`, `"` + long + "\xff\"", `"` + long,
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 3000 {
+		var fields []string
+		for range 1 + random.IntN(3) {
+			fields = append(fields, `"`+names[random.IntN(len(names))]+`": `+values[random.IntN(len(values))])
+		}
+		args := core.Object("{" + strings.Join(fields, ", ") + "}")
+		decodesAlike[mixed](t, args)
+		decodesAlike[counted](t, args)
+		decodesAlike[map[string]any](t, args)
+	}
+}
