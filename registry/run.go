@@ -3,11 +3,13 @@ package registry
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/picture"
 )
 
 // run takes an action through its checks, guards and approval to its handler.
@@ -135,4 +137,19 @@ func observe(e *entry, result core.Result) (core.Event, error) {
 		result.Extras = result.Extras.With("image_urls", urls)
 	}
 	return core.NewObservation(e.Observation, result.Content, result.Extras), nil
+}
+
+// dataURLs checks images on entry, because one bad image in the log would make
+// a provider refuse every later request.
+func dataURLs(images [][]byte) ([]string, error) {
+	var budget picture.Budget
+	urls := make([]string, len(images))
+	for i, data := range images {
+		mediaType, err := budget.Check(data)
+		if err != nil {
+			return nil, fmt.Errorf("image %d: %w", i+1, err)
+		}
+		urls[i] = "data:" + mediaType + ";base64," + base64.StdEncoding.EncodeToString(data)
+	}
+	return urls, nil
 }
