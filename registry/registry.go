@@ -35,6 +35,9 @@ type Plugin struct {
 	// Builtin marks a plugin whose kinds others may take over, by listing them in Replaces.
 	Builtin  bool
 	Replaces []string
+	// Checked says that the plugin's schemas are known to be valid, as when it has
+	// been added before. Each is then compiled at its first use, and not by Add.
+	Checked bool
 }
 
 // Handler binds a kind to its code.
@@ -92,7 +95,7 @@ type plugin struct {
 type entry struct {
 	Handler
 	plugin *plugin
-	schema *schema
+	schema func() (*schema, error)
 	tools  []Tool
 }
 
@@ -157,11 +160,18 @@ func compile(p Plugin) (*plugin, error) {
 		if h.Handler == nil {
 			return nil, fmt.Errorf("the kind %q has no handler", h.Kind)
 		}
-		schema, err := compileSchema(h.Schema)
-		if err != nil {
-			return nil, fmt.Errorf("the schema of %q: %w", h.Kind, err)
+		e := &entry{Handler: h, plugin: compiled}
+		e.schema = sync.OnceValues(func() (s *schema, err error) {
+			if s, err = compileSchema(e.Schema); err != nil {
+				err = fmt.Errorf("the schema of %q: %w", e.Kind, err)
+			}
+			return s, err
+		})
+		if !p.Checked {
+			if _, err := e.schema(); err != nil {
+				return nil, err
+			}
 		}
-		e := &entry{Handler: h, plugin: compiled, schema: schema}
 		e.tools, compiled.entries = e.fixedTools(), append(compiled.entries, e)
 	}
 	for _, g := range p.Guards {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/registry"
+	"github.com/ohfw/ohfw/stream"
 )
 
 func TestClashesNameBothPlugins(t *testing.T) {
@@ -70,5 +71,14 @@ func TestTools(t *testing.T) {
 	}
 	if want := `[a_tree→a.tree{"x":1} echo→echo{"x":1} echo_2→lister{"name":"echo","arguments":{"x":1}}]`; fmt.Sprint(got) != want || err == nil {
 		t.Error(got, err)
+	}
+}
+
+func TestAWronglyTrustedSchemaFailsItsActions(t *testing.T) {
+	h := echo()
+	h.Schema = `{"type":"array"}`
+	s := start(t, stream.Config{}, registry.Plugin{Handlers: []registry.Handler{h}, Checked: true})
+	if _, err := s.do("echo", `{"text":""}`); !errors.Is(err, core.ErrHandlerFailed) || !strings.Contains(err.Error(), `the schema of "echo"`) {
+		t.Errorf("got %v", err)
 	}
 }

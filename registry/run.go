@@ -68,12 +68,16 @@ func (d *Dispatcher) admit(j *job, t *table, call *core.Call) error {
 	if e.Unavailable != "" {
 		return core.Errorf(core.ErrUnsupported, "The action %q is not available here: %s", call.Kind, e.Unavailable)
 	}
-	valid, err := e.schema.glance(call.Args)
+	schema, err := e.schema()
+	if err != nil {
+		return err
+	}
+	valid, err := schema.glance(call.Args)
 	if err == nil && !valid {
 		args := call.Args
 		err = d.within(j, DefaultGuardTimeout, func() error {
 			return core.Errorf(core.ErrTimeout, "Checking the arguments took over %v; simplify the schema of %q.", DefaultGuardTimeout, e.Kind)
-		}, func(context.Context) error { return e.schema.validate(args) })
+		}, func(context.Context) error { return schema.validate(args) })
 	}
 	if err != nil {
 		return core.Errorf(core.ErrInvalidArguments, "Invalid arguments for %q: %v", call.Kind, err)
