@@ -126,12 +126,12 @@ func (h *Host) open(ctx context.Context) (err error) {
 	h.sandbox = sandbox.New(sandbox.Config{
 		Disabled: !s.Sandbox.Enabled, NoNetwork: !s.Sandbox.Network, Read: s.Sandbox.Read, Write: s.Sandbox.Write,
 		PassEnv: s.Sandbox.Env, Env: s.Sandbox.RuntimeStartupEnvVars, SecretEnv: secretEnv, Secrets: &h.secrets,
-		Protected: protected, CacheDir: h.inHome("cache", "workspaces"), SpillDir: h.inHome("cache", "output"),
+		Protected: protected, Settings: h.settingsFiles(), CacheDir: h.inHome("cache", "workspaces"), SpillDir: h.inHome("cache", "output"),
 	})
 	h.owned = append(h.owned, h.sandbox)
 	h.plugins = plugins.New(plugins.Config{
 		Registry: &h.registry, Store: h.store, Sandbox: h.sandbox, CacheDir: h.inHome("cache"), InstallDir: h.inHome("plugins"),
-		Protected: protected, Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,
+		Protected: slices.Concat(protected, h.settingsFiles()), Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,
 		Logger: h.cfg.Logger, Linked: h.cfg.Linked,
 	})
 	if err := h.configureAgent(); err != nil {
@@ -161,10 +161,13 @@ func (h *Host) inHome(names ...string) string {
 	return filepath.Join(h.settings.Home, filepath.Join(names...))
 }
 
+// settingsFiles returns what is protected too, except from commands in a workspace that holds it.
+func (h *Host) settingsFiles() []string { return []string{h.settings.File, h.settings.MCP.ConfigFile} }
+
 // protected returns what commands and plugins must never reach.
 func (h *Host) protected() []string {
-	nats := h.settings.NATS // Whoever has its credentials can write any session.
-	paths := append([]string{h.settings.Home, nats.CredentialsFile, nats.NKeyFile, nats.TLSKey}, h.cfg.Protected...)
+	credentials := slices.DeleteFunc(h.settings.PrivateFiles(), func(path string) bool { return slices.Contains(h.settingsFiles(), path) })
+	paths := slices.Concat([]string{h.settings.Home}, credentials, h.cfg.Protected)
 	if files, ok := h.store.(stream.FileStore); ok {
 		paths = append(paths, files.Dir)
 	}

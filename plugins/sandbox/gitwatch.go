@@ -14,9 +14,11 @@ import (
 // GitWatch notices changes to git's hooks and config, which Landlock cannot keep
 // from a command, and which git would later run outside the sandbox. It covers
 // the repository around the workspace, those directly inside it, and their submodules.
+// It does the same for the files of [Config.Settings] that are in the workspace.
 type GitWatch struct {
 	workspace string
 	top       string // of the repository around the workspace
+	settings  []string
 	seed      maphash.Seed
 
 	mu    sync.Mutex
@@ -37,6 +39,7 @@ func (s *Sandbox) WatchGit(session, workspace string) *GitWatch {
 	state := s.session(session)
 	if state.git == nil || state.git.workspace != workspace {
 		state.git = &GitWatch{workspace: workspace, top: s.repositoryAround(workspace).top, seed: maphash.MakeSeed()}
+		state.git.settings = slices.DeleteFunc(slices.Clone(s.config.Settings), func(path string) bool { return !holds(workspace, path) })
 		state.git.files = state.git.scan()
 	}
 	return state.git
@@ -50,21 +53,24 @@ func (w *GitWatch) Report(written ...string) string {
 	defer w.mu.Unlock()
 	before := w.files
 	w.files = w.scan()
-	var changed []string
+	var git, settings []string
 	for _, files := range []map[string]fingerprint{before, w.files} {
 		for path := range files {
-			if before[path] != w.files[path] {
-				changed = append(changed, strings.TrimPrefix(path, w.workspace+string(filepath.Separator)))
+			switch name := strings.TrimPrefix(path, w.workspace+string(filepath.Separator)); {
+			case before[path] == w.files[path]:
+			case slices.Contains(w.settings, path):
+				settings = append(settings, name)
+			default:
+				git = append(git, name)
 			}
 		}
 	}
 	for _, path := range written {
 		if ControlsGit(w.workspace, path) {
-			changed = append(changed, path)
+			git = append(git, path)
 		}
 	}
-	slices.Sort(changed)
-	return gitWarning(slices.Compact(changed)...)
+	return strings.TrimSpace(warning(gitChanged, git...) + "\n" + warning(settingsChanged, settings...))
 }
 
 // ControlsGit reports whether writing a path, which starts at the workspace, could
@@ -82,20 +88,28 @@ func ControlsGit(workspace, path string) bool {
 	return slices.ContainsFunc(controlling, func(other string) bool { return within(resolve(other), path) })
 }
 
-// gitWarning returns the warning about changed hooks or config, or "" for no paths.
-func gitWarning(paths ...string) string {
-	if len(paths) == 0 {
+const (
+	gitChanged      = "[Warning: git's hooks or config changed: %s. Git obeys these outside the sandbox too, so the user should review them.]"
+	settingsChanged = "[Warning: ohfw's settings changed: %s. They control the sandbox at the next start, so the user should review them.]"
+)
+
+// warning fills in a format with the names of paths. For none, it returns "".
+func warning(format string, paths ...string) string {
+	if paths = slices.Compact(slices.Sorted(slices.Values(paths))); len(paths) == 0 {
 		return ""
 	}
 	names := fmt.Sprintf("%q", paths[:min(len(paths), 10)])
 	if names = names[1 : len(names)-1]; len(paths) > 10 {
 		names += fmt.Sprintf(" and %d more", len(paths)-10)
 	}
-	return "[Warning: git's hooks or config changed: " + names + ". Git obeys these outside the sandbox too, so the user should review them.]"
+	return fmt.Sprintf(format, names)
 }
 
 func (w *GitWatch) scan() map[string]fingerprint {
 	s := gitScan{w.seed, map[string]fingerprint{}}
+	for _, path := range w.settings {
+		s.file(path)
+	}
 	s.repository(w.workspace)
 	if w.top != "" && w.top != w.workspace {
 		s.repository(w.top)

@@ -63,7 +63,7 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 		p.workspace = resolve(o.Workspace)
 	}
 	s.mu.Lock()
-	hidden := slices.Concat(s.config.Protected, s.absolute(s.root, s.config.CacheDir, s.config.SpillDir), s.inHome(credentials))
+	hidden := slices.Concat(s.absolute(s.root, s.config.CacheDir, s.config.SpillDir), s.inHome(credentials))
 	s.mu.Unlock()
 	if os.Geteuid() == 0 {
 		hidden = append(hidden, systemSecrets...)
@@ -71,9 +71,14 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 	for _, path := range hidden {
 		p.hidden = append(p.hidden, resolve(path))
 	}
-	for _, path := range s.config.Protected { // It may be a link, which must not be replaced.
-		if dir := resolve(filepath.Dir(path)); !within("/proc", dir) {
-			p.hidden = append(p.hidden, filepath.Join(dir, filepath.Base(path)))
+	own := slices.Concat(s.config.Protected, s.config.Settings)
+	for _, path := range own {
+		// Each may be a link, which must not be replaced either.
+		for _, spot := range []string{resolve(path), filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))} {
+			trusted := slices.Contains(s.config.Settings, path) && within(p.workspace, spot)
+			if !trusted && !within("/proc", spot) {
+				p.hidden = append(p.hidden, spot)
+			}
 		}
 	}
 
@@ -114,7 +119,7 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 	}
 	for access, paths := range map[access][]string{read: s.config.Read, write: s.config.Write} {
 		for _, path := range paths {
-			p.allowNamed(access, path, s.config.Protected)
+			p.allowNamed(access, path, own)
 		}
 	}
 	return p, nil

@@ -36,9 +36,13 @@ type Config struct {
 	SecretEnv map[string]string
 	// Secrets are masked in output and spill files. The set may grow later.
 	Secrets *secret.Set
-	// Protected are folders and files to keep out of reach, such as OHFW_HOME, the
-	// settings file and the store. Devices and pipes, such as /dev/null, are passed over.
+	// Protected are folders and files to keep out of reach, such as OHFW_HOME and
+	// the store. A workspace that holds one is refused.
 	Protected []string
+	// Settings are files to keep out of reach too, except in a workspace that holds
+	// them, where a [GitWatch] reports their changes. Here and in Protected, devices
+	// and pipes, such as /dev/null, are passed over.
+	Settings []string
 	// CacheDir holds a home folder for each workspace, and SpillDir a folder of
 	// long output for each session. Either may lie inside a protected folder.
 	// By default they are temporary, and go at Close.
@@ -79,6 +83,12 @@ func New(config Config) *Sandbox {
 	}
 	config.Read, config.Write = s.absolute(config.Read...), s.absolute(config.Write...)
 	config.Protected = slices.DeleteFunc(s.absolute(config.Protected...), isSpecial)
+	config.Settings = slices.DeleteFunc(s.absolute(config.Settings...), isSpecial)
+	for _, path := range config.Settings { // A command may later point a link elsewhere.
+		if target := resolve(path); !slices.Contains(config.Settings, target) {
+			config.Settings = append(config.Settings, target)
+		}
+	}
 	for _, dir := range []*string{&config.CacheDir, &config.SpillDir} {
 		if *dir != "" {
 			*dir = resolve(s.absolute(*dir)[0])
@@ -149,7 +159,7 @@ func (s *Sandbox) session(id string) *session {
 }
 
 // EndSession kills the processes of a session and removes its temporary folder.
-// It returns the warning about changes to git that no [GitWatch.Report] has told,
+// It returns the warning about changes to git or the settings that no [GitWatch.Report] has told,
 // or "". The session may start other processes later.
 func (s *Sandbox) EndSession(id string) (warning string) {
 	s.mu.Lock()

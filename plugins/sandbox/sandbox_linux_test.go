@@ -156,6 +156,19 @@ func TestProtectedFiles(t *testing.T) {
 	}
 }
 
+func TestSettingsBehindALinkInTheWorkspace(t *testing.T) {
+	t.Parallel()
+	outside, o := put(t, t.TempDir(), map[string]string{"ohfw.toml": "x"}), Options{Session: "s", Workspace: t.TempDir()}
+	must(t, os.Symlink(outside+"/ohfw.toml", o.Workspace+"/link.toml"))
+	s := newBox(t, Config{Read: []string{outside}, Settings: []string{o.Workspace + "/link.toml", os.DevNull}})
+	refused(t, s, o, "cat link.toml")
+	works(t, s, o, "rm link.toml; echo y > link.toml; echo > /dev/null")
+	refused(t, s, o, "cat "+outside+"/ohfw.toml")
+	if got := s.EndSession("s"); got != warning(settingsChanged, "link.toml") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestBareAndUnconfined(t *testing.T) {
 	t.Parallel()
 	outside := put(t, t.TempDir(), map[string]string{"f": ""})

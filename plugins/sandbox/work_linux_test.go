@@ -113,7 +113,7 @@ func TestEndSessionTellsUnreportedChangesToGit(t *testing.T) {
 		t.Errorf("the report is %q", report)
 	}
 	works(t, s, o, "touch .git/hooks/late")
-	if got := s.EndSession("s"); got != gitWarning(".git/hooks/late") || s.EndSession("s") != "" {
+	if got := s.EndSession("s"); got != warning(gitChanged, ".git/hooks/late") || s.EndSession("s") != "" {
 		t.Errorf("the warning is %q", got)
 	}
 }

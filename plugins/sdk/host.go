@@ -44,9 +44,6 @@ const (
 	LevelError Level = "error"
 )
 
-// Warn is LevelWarn.
-const Warn = LevelWarn
-
 // Log writes a line to the host's log. attrs alternate names and values.
 func (h Host) Log(level Level, message string, attrs ...any) {
 	request := []string{wire.OpLog, string(level), message}

@@ -137,7 +137,7 @@ func (s *session) settle(ctx context.Context, call *sdk.Call) error {
 	}
 	s.names.assign(s.servers, call.KV())
 	for _, warning := range s.warnings {
-		call.Log(sdk.Warn, warning)
+		call.Log(sdk.LevelWarn, warning)
 	}
 	s.warnings = nil
 	return nil
