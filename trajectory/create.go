@@ -46,7 +46,7 @@ func removeUnfinished(ctx context.Context, store stream.Store, session string) e
 	// A log too damaged to open has no maker any more.
 	switch log, err := store.Open(ctx, session, func(core.Event) {}); {
 	case errors.Is(err, stream.ErrLocked):
-		return fmt.Errorf("%w (%w)", taken(session), err)
+		return err
 	case err == nil:
 		if err := errors.Join(stream.CheckWhole(ctx, store, session), log.Close()); !errors.Is(err, stream.ErrUnfinished) {
 			return err

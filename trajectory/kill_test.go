@@ -121,7 +121,7 @@ func TestImportSparesWhatIsNotItsOwn(t *testing.T) {
 		return err
 	}
 	must(t, again(faulty{store, func() error {
-		if err := again(store, list(says(0)), "busy"); !errors.Is(err, trajectory.ErrExists) {
+		if err := again(store, list(says(0)), "busy"); !errors.Is(err, stream.ErrLocked) {
 			t.Errorf("over an import that is under way: %v", err)
 		}
 		return nil

@@ -57,7 +57,7 @@ The fork has the same workspace. Its files are not rewound.`,
 func fork(ctx context.Context, store stream.Store, from, to string, at int64) (string, error) {
 	for n := 1; ; n++ {
 		id := cmp.Or(to, fmt.Sprintf("%.110s-fork-%d", from, n))
-		if err := trajectory.Fork(ctx, store, from, id, at); to != "" || !errors.Is(err, trajectory.ErrExists) {
+		if err := trajectory.Fork(ctx, store, from, id, at); to != "" || !errors.Is(err, trajectory.ErrExists) && !errors.Is(err, stream.ErrLocked) {
 			return id, err
 		}
 	}
