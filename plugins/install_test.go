@@ -294,3 +294,13 @@ func must[T any](v T, err error) T {
 	}
 	return v
 }
+
+// A host does not compile an installed plugin's schemas until it needs them, so Install must.
+func TestInstallRefusesABadSchema(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, func(cfg *plugins.Config) {
+		cfg.InstallDir, cfg.Linked[0].Handlers[0].Schema = t.TempDir(), `{"type":"object","$ref":"#/nowhere"}`
+	})
+	_, err := h.Install(t.Context(), probeDir(t, plugins.Native, ""), func(plugins.Offer) (bool, error) { return true, nil })
+	wantFault(t, err, `the schema of "probe"`)
+}

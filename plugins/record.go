@@ -81,6 +81,7 @@ func (p *plugin) openInstalled() (*version, error) {
 	if err != nil {
 		return nil, &ManifestError{Path: path, Cause: fmt.Sprintf("%v; run `ohfw plugin install` again, or `ohfw plugin remove %s`", err, p.name)}
 	}
+	v.checked = true
 	v.verify = untilPassed(func() error {
 		path := filepath.Join(p.dir, manifestFile)
 		text, err := textfile.Read(path)

@@ -52,8 +52,8 @@ func BenchmarkLargeOutput(b *testing.B) {
 	})
 }
 
-// BenchmarkManyTools has a plugin with 500 handlers. Its first load asks for their
-// schemas, and a later one finds them in the cache.
+// BenchmarkManyTools has a plugin with 500 handlers. It is loaded from its folder,
+// with a warm cache, and as an installed plugin.
 func BenchmarkManyTools(b *testing.B) {
 	for _, rt := range everyRuntime {
 		dir := wideDir(b, rt)
@@ -66,6 +66,16 @@ func BenchmarkManyTools(b *testing.B) {
 			check(b, load(b).Close(b.Context()))
 			for b.Loop() {
 				check(b, load(b).Close(b.Context()))
+			}
+		})
+		b.Run(string(rt)+"/installed", func(b *testing.B) {
+			home := b.TempDir()
+			wide := func(cfg *plugins.Config) { cfg.InstallDir, cfg.Linked[0] = home, probe.Wide() }
+			newHost(b, wide).install(dir)
+			for b.Loop() {
+				h := newHost(b, wide)
+				check(b, h.LoadInstalled())
+				check(b, h.Close(b.Context()))
 			}
 		})
 		b.Run(string(rt)+"/list", func(b *testing.B) {

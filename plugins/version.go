@@ -74,6 +74,7 @@ type version struct {
 	path    string // of the entry
 	guest   wire.Guest
 	verify  func() error // if set, it must pass before the guest is used
+	checked bool         // its schemas passed when it was installed
 	printed *printed     // nil for a native plugin
 	calls   sync.WaitGroup
 
@@ -172,7 +173,7 @@ func (v *version) client() *webClient {
 // registration returns the version's handlers and guards.
 func (v *version) registration() registry.Plugin {
 	p, timeout := v.plugin, v.Manifest.Limits.Timeout
-	r := registry.Plugin{Name: p.name, Builtin: p.origin == Builtin, Replaces: v.Manifest.Replaces}
+	r := registry.Plugin{Name: p.name, Builtin: p.origin == Builtin, Replaces: v.Manifest.Replaces, Checked: v.checked || p.origin == Builtin}
 	var prepare func(context.Context) error
 	if !p.trusted() {
 		prepare = p.prepare

@@ -198,7 +198,7 @@ func TestCloseWhileCompiling(t *testing.T) {
 		return paths != nil
 	}
 	guest := open(t, cfg)
-	go guest.Precompile(t.Context())
+	go func() { _ = guest.Precompile(t.Context()) }()
 	eventually(t, "compiling has begun", func() bool { return found("*") })
 	if err := guest.Close(t.Context()); err != nil {
 		t.Fatal(err)
