@@ -55,9 +55,8 @@ func (s Settings) Credentials() []string {
 	return slices.Compact(found)
 }
 
-// PrivateFiles returns the files that hold settings or credentials, which commands
-// and plugins must not reach, sorted and without repeats. It includes each auth_file
-// that [Load] saw, in use or not.
+// PrivateFiles returns the files that hold settings or credentials, sorted and without
+// repeats. It includes each auth_file that [Load] saw, in use or not.
 func (s Settings) PrivateFiles() []string {
 	files := append([]string{s.File, s.MCP.ConfigFile, s.LLM.AuthFile, s.NATS.CredentialsFile, s.NATS.NKeyFile, s.NATS.TLSKey}, s.authFiles...)
 	if s.Condenser.LLM != nil {

@@ -63,11 +63,6 @@ func sessionValues(ctx context.Context, store stream.Store, session string) (map
 	return values, err
 }
 
-// Workspace is [stream.Workspace].
-func Workspace(ctx context.Context, store stream.Store, session string) (string, error) {
-	return stream.Workspace(ctx, store, session)
-}
-
 func checkForkPoint(ctx context.Context, store stream.Store, session string, at int64) error {
 	open := map[int64]bool{}
 	last, before, after, blocker := core.NoID, core.NoID, core.NoID, at
