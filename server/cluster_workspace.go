@@ -24,6 +24,8 @@ type folder struct {
 	Path  string `json:"path"`
 	Mark  string `json:"mark,omitempty"` // random, and kept in an extended attribute
 	Inode uint64 `json:"inode,omitempty"`
+	// Session is the one that ran there. A fork starts with its origin's record.
+	Session string `json:"session"`
 }
 
 // is goes by the inode where there are no attributes, as on NFS before 4.2, whose clients agree on inodes.
@@ -68,14 +70,16 @@ func (s *Server) folders(ctx context.Context, id string) (recorded, here folder,
 }
 
 // settleWorkspace returns the place of a session that this node has opened, and
-// records its folder. A session that has used no files yet takes the folder here.
+// records its folder. A new fork, or a session that has used no files, takes the folder here.
 func (s *Server) settleWorkspace(session *ohfw.Session) (place, error) {
 	ctx := session.Stream().Context()
 	recorded, here, p, err := s.folders(ctx, session.ID())
-	if err != nil || p == absent || p == present && recorded.Path == here.Path {
+	here.Session = session.ID()
+	own := recorded.Session == here.Session && recorded.Path == here.Path
+	if err != nil || p == absent || p == present && own {
 		return p, err
 	}
-	if p == different {
+	if p == different && own {
 		for _, err := range stream.Search(ctx, s.store, session.ID(), stream.Query{Kinds: s.fileKinds(), Limit: 1}) {
 			return different, err
 		}
