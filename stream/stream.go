@@ -203,14 +203,10 @@ func (s *Stream) prepare(e *core.Event) (err error) {
 	case e.Action != "" && e.Observation != "":
 		return errors.New("an event is an action or an observation, not both")
 	}
-	if *e, err = e.Normalize(); err != nil || s.cfg.Secrets.Empty() {
-		return err
+	if *e, err = e.Normalize(); err == nil {
+		s.cfg.Secrets.HideEvent(e)
 	}
-	secrets, plain := s.cfg.Secrets, *e
-	e.Content = secrets.Hide(e.Content)
-	e.Args, e.Extras, e.More = secrets.HideObject(e.Args), secrets.HideObject(e.Extras), secrets.HideObject(e.More)
-	e.Masked = e.Masked || *e != plain
-	return nil
+	return err
 }
 
 // escapes returns the bytes that control characters add to text in JSON, at least.

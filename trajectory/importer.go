@@ -149,12 +149,8 @@ func (m *importer) write(e *entry) error {
 	if e.Time.IsZero() {
 		e.Time = cmp.Or(m.time, time.Now().UTC().Truncate(time.Microsecond))
 	}
-	if m.time = e.Time; !m.secrets.Empty() {
-		plain := e.Event
-		e.Content = m.secrets.Hide(e.Content)
-		e.Args, e.Extras, e.More = m.secrets.HideObject(e.Args), m.secrets.HideObject(e.Extras), m.secrets.HideObject(e.More)
-		e.Masked = e.Masked || e.Event != plain
-	}
+	m.time = e.Time
+	m.secrets.HideEvent(&e.Event)
 	return m.out.write(e.Event)
 }
 

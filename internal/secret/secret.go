@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/rawjson"
 )
 
 // Mask stands where a secret was.
@@ -35,8 +36,8 @@ func (s *Set) Add(values ...string) {
 			continue
 		}
 		// A terminal turns line ends into CRLF, and text that quotes JSON escapes them.
-		quoted := string(core.Object("").With("", v))
-		for _, form := range []string{v, strings.ReplaceAll(v, "\n", "\r\n"), quoted[5 : len(quoted)-2]} {
+		quoted := rawjson.Quote(v)
+		for _, form := range []string{v, strings.ReplaceAll(v, "\n", "\r\n"), quoted[1 : len(quoted)-1]} {
 			if !slices.Contains(all, form) {
 				all = append(all, form)
 			}
@@ -111,6 +112,17 @@ func (s *Set) HideObject(o core.Object) core.Object {
 		return o
 	}
 	return o.MapText(s.Hide)
+}
+
+// HideEvent hides secrets in e's payloads, and marks e if it held one.
+func (s *Set) HideEvent(e *core.Event) {
+	if s.Empty() {
+		return
+	}
+	plain := *e
+	e.Content = s.Hide(e.Content)
+	e.Args, e.Extras, e.More = s.HideObject(e.Args), s.HideObject(e.Extras), s.HideObject(e.More)
+	e.Masked = e.Masked || *e != plain
 }
 
 // Writer hides secrets even when they are split across writes, by holding back

@@ -72,3 +72,12 @@ func TestLongArgumentsDecodeAsInEncodingJSON(t *testing.T) {
 		decodesAlike[map[string]any](t, args)
 	}
 }
+
+// Each ~ in the input stands for a long text.
+func FuzzDecodeArgs(f *testing.F) {
+	f.Add(`{"text":"~\n","Bare":"~","N":7,"quoted":"\"~\"","Deep":"\ud83d~"}`)
+	long := strings.Repeat("a", longText)
+	f.Fuzz(func(t *testing.T, text string) {
+		decodesAlike[mixed](t, core.Object(strings.Replace(text, "~", long, 4)))
+	})
+}
