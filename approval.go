@@ -69,7 +69,7 @@ func (s *Session) decideWith(ctx context.Context, approve func(context.Context, 
 	go func() { // The question is moot once the action is answered or decided elsewhere.
 		defer cancel()
 		for e := range s.Events(ctx, from) {
-			if e.Answers(request.Action) || e.About == core.To(request.Action) && !slices.Contains(s.Held(), request) {
+			if e.Answers(request.Action) || e.About == core.RefTo(request.Action) && !slices.Contains(s.Held(), request) {
 				return
 			}
 		}

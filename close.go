@@ -109,7 +109,7 @@ func (s *Session) saveTrajectory(ctx context.Context) error {
 	}
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	if err == nil {
-		err = atomicfile.WriteFunc(path, 0o600, func(file *os.File) error { return trajectory.Export(ctx, file, s.stream.Events(ctx, 0)) })
+		err = atomicfile.WriteFunc(path, 0o600, func(file *os.File) error { return trajectory.Export(ctx, file, s.stream.Read(ctx, 0)) })
 	}
 	if err != nil {
 		return fmt.Errorf("cannot save the trajectory: %w; check [core] save_trajectory_path", err)

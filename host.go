@@ -168,8 +168,8 @@ func (h *Host) settingsFiles() []string { return []string{h.settings.File, h.set
 func (h *Host) protected() []string {
 	credentials := slices.DeleteFunc(h.settings.PrivateFiles(), func(path string) bool { return slices.Contains(h.settingsFiles(), path) })
 	paths := slices.Concat([]string{h.settings.Home}, credentials, h.cfg.Protected)
-	if files, ok := h.store.(stream.FileStore); ok {
-		paths = append(paths, files.Dir)
+	if files, ok := h.store.(*stream.FileStore); ok {
+		paths = append(paths, files.Dir())
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }

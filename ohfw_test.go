@@ -182,7 +182,7 @@ func TestAPausedSubAgentBlocksNothing(t *testing.T) {
 }
 
 func TestAnIdleSessionIsSmall(t *testing.T) {
-	host := open(t, ohfw.Config{Store: stream.FileStore{Dir: t.TempDir()}})
+	host := open(t, ohfw.Config{Store: stream.NewFileStore(t.TempDir(), nil)})
 	used := func() uint64 {
 		runtime.GC()
 		var m runtime.MemStats

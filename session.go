@@ -34,9 +34,6 @@ func (s *Session) ID() string { return s.stream.Session() }
 // Workspace returns the absolute path of the folder in which actions run.
 func (s *Session) Workspace() string { return s.workspace }
 
-// Resumed returns how many events the log held when the session was opened.
-func (s *Session) Resumed() int64 { return s.stream.Resumed() }
-
 // Stream returns the session's log, for filters, progress and subscribers' status.
 func (s *Session) Stream() *stream.Stream { return s.stream }
 

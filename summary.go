@@ -32,16 +32,21 @@ func Sessions(ctx context.Context, store stream.Store) ([]Summary, error) {
 	infos, err := store.Sessions(ctx)
 	summaries := make([]Summary, len(infos))
 	for i, info := range infos {
-		summaries[i].Info = info
-		if info.Problem != "" {
-			continue
-		}
-		if err := summaries[i].read(ctx, store); err != nil {
-			summaries[i].Problem = err.Error()
-		}
+		summaries[i] = Summarize(ctx, store, info)
 	}
 	slices.SortStableFunc(summaries, func(a, b Summary) int { return b.Updated.Compare(a.Updated) })
 	return summaries, cmp.Or(err, ctx.Err())
+}
+
+// Summarize describes one of the sessions that a store lists. A failure to read it is in Problem.
+func Summarize(ctx context.Context, store stream.Store, info stream.Info) Summary {
+	s := Summary{Info: info}
+	if s.Problem == "" {
+		if err := s.read(ctx, store); err != nil {
+			s.Problem = err.Error()
+		}
+	}
+	return s
 }
 
 func (s *Summary) read(ctx context.Context, store stream.Store) error {

@@ -224,7 +224,7 @@ func (c *Controller) status() Status {
 	case c.turn != nil && c.turn.retry != nil:
 		s = *c.turn.retry
 	}
-	secrets, _ := c.stream.Secrets()
+	secrets := c.stream.Secrets()
 	s.Reason = secrets.Hide(s.Reason)
 	return s
 }

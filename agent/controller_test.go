@@ -35,7 +35,7 @@ func TestTaskAndFollowUp(t *testing.T) {
 	must(t, errors.Join(action.More.Object(core.FieldMetrics).Decode(&metrics), action.More.Object(core.FieldToolCall).Decode(&call)))
 	equal(t, call, core.ToolCallMetadata{FunctionName: "echo", ToolCallID: "call_1", TotalCalls: 2})
 	equal(t, metrics.Replies[0], core.TokenUsage{Model: "scripted", PromptTokens: 100, CompletionTokens: 7, CacheReadTokens: 3})
-	equal(t, action.Cause, core.To(0))
+	equal(t, action.Cause, core.RefTo(0))
 
 	s.reopen()
 	equal(t, s.rest(agent.CauseFinished), status)

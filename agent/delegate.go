@@ -147,7 +147,7 @@ func (c *Controller) startSubAgent(name string, call *core.Call) error {
 		return core.Errorf(core.ErrInvalidArguments, `The sub-agent needs a "task" that says what to do.`)
 	}
 	e := core.NewAction(core.SourceEnvironment, core.KindMessage, core.MessageArgs{Content: task})
-	e.Agent, e.About = name, core.To(call.ID)
+	e.Agent, e.About = name, core.RefTo(call.ID)
 	_, err := c.stream.Append(e)
 	return err
 }

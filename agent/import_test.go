@@ -75,7 +75,7 @@ func TestPublishedTrajectories(t *testing.T) {
 			if e.Cause.Valid {
 				e.Cause = ids[e.Cause.ID]
 			}
-			ids[e.ID], e.ID = core.To(int64(i)), int64(i)
+			ids[e.ID], e.ID = core.RefTo(int64(i)), int64(i)
 		}
 		providers(t, func(t *testing.T, name string) {
 			model, server := serve(t, name, finish("done"))

@@ -32,10 +32,10 @@ func (t *turn) record(box *toolbox, reply *llm.Reply, totals Totals) ([]core.Eve
 			*e = t.run.action(kind, args, t.prompt)
 		} else {
 			*e = core.Failure(err)
-			e.About = core.To(t.prompt)
+			e.About = core.RefTo(t.prompt)
 		}
 		// The stream would miss a secret that is cut in two, or escaped twice.
-		switch secrets, _ := t.c.stream.Secrets(); {
+		switch secrets := t.c.stream.Secrets(); {
 		case err != nil:
 			call.Name = cmp.Or(clip(secrets.Hide(call.Name), 256), "unnamed")
 			call.Arguments = clip(secrets.Hide(call.Arguments), output.Limit)

@@ -143,7 +143,7 @@ func (r *run) call(e *core.Event, prompt core.Ref, rec *record, result llm.Messa
 		at = r.index(r.reply.caller.ID, llm.RoleAssistant)
 	}
 	if at < 0 {
-		r.reply.caller = core.To(e.ID)
+		r.reply.caller = core.RefTo(e.ID)
 		at = r.speak(e.ID, rec.thought, rec)
 	}
 	c := llm.ToolCall{ID: rec.ToolCallID, Name: cmp.Or(rec.FunctionName, toolName(e.Action)), Arguments: cmp.Or(rec.Arguments, string(e.Args), "{}")}

@@ -61,7 +61,7 @@ func (c *Controller) stateEvent(s Status, seen int64) core.Event {
 	s.Totals = c.totals
 	s.Reason = clip(s.Reason, 4*remarkLimit)
 	e := s.event()
-	e.About = core.To(seen - 1)
+	e.About = core.RefTo(seen - 1)
 	return e
 }
 
@@ -101,7 +101,7 @@ func (c *Controller) commit(r *run, events ...core.Event) {
 // failure returns the event that puts a running agent in the error state.
 func (c *Controller) failure(cause Cause, err error) core.Event {
 	s := statusFor(core.StateRunning).after(onFailure)
-	secrets, _ := c.stream.Secrets()
+	secrets := c.stream.Secrets()
 	s.Cause, s.Reason, s.ErrorID = cause, secrets.Hide(err.Error()), llm.IDOf(err)
 	return c.stateEvent(s, c.seen)
 }
@@ -139,7 +139,7 @@ func (c *Controller) step(r *run) bool {
 }
 
 func (r *run) action(kind string, args core.Object, cause int64) core.Event {
-	return core.Event{Source: core.SourceAgent, Action: kind, Args: args, Cause: core.To(cause), Agent: r.name}
+	return core.Event{Source: core.SourceAgent, Action: kind, Args: args, Cause: core.RefTo(cause), Agent: r.name}
 }
 
 // exceeded names the limit that the task has reached, if any.

@@ -34,7 +34,7 @@ func (t *turn) toolbox() *toolbox {
 	c.mu.Lock()
 	box, depth := c.tools.byDepth[t.run.depth], t.run.depth
 	if err != nil && t.ctx.Err() == nil && err.Error() != c.tools.problem {
-		secrets, _ := c.stream.Secrets()
+		secrets := c.stream.Secrets()
 		c.tools.problem = err.Error()
 		c.cfg.Logger.Warn("the agent goes on without some tools", "session", c.stream.Session(), "error", secrets.Hide(err.Error()))
 	}
@@ -76,7 +76,7 @@ func (c *Controller) newToolbox(listed []registry.Tool, depth int) *toolbox {
 		box.offered = append(box.offered, llm.Tool{Name: tool.Name, Description: tool.Description, Schema: json.RawMessage(tool.Schema)})
 		box.size += len(tool.Name) + len(tool.Description) + len(tool.Schema)
 	}
-	secrets, _ := c.stream.Secrets()
+	secrets := c.stream.Secrets()
 	box.system = secrets.Hide(strings.ToValidUTF8(systemPrompt(&c.cfg, box, depth), "\uFFFD"))
 	box.size += len(box.system)
 	return box

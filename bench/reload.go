@@ -24,7 +24,7 @@ func reloadOurs(ctx context.Context, dir string) (float64, error) {
 		return 0, err
 	}
 	start, read := time.Now(), 0
-	for event, err := range (stream.FileStore{Dir: dir}).Read(ctx, session, 0) {
+	for event, err := range stream.NewFileStore(dir, nil).Read(ctx, session, 0) {
 		if err != nil {
 			return 0, err
 		}

@@ -30,7 +30,7 @@ func think() core.Event {
 func withStream(ctx context.Context, dir string, sync bool, work func(*stream.Stream) (float64, error)) (float64, error) {
 	secrets := new(stream.Secrets)
 	secrets.Add(secret)
-	s, err := stream.Open(ctx, stream.Config{Store: stream.FileStore{Dir: dir}, Session: session, Secrets: secrets, NoSync: !sync})
+	s, err := stream.Open(ctx, stream.Config{Store: stream.NewFileStore(dir, nil), Session: session, Secrets: secrets, NoSync: !sync})
 	if err != nil {
 		return 0, err
 	}

@@ -116,7 +116,7 @@ func (p *scanner) ref(name string) Ref {
 	if err != nil || id < 0 { // OpenHands writes -1 for none.
 		return Ref{}
 	}
-	return To(int64(id))
+	return RefTo(int64(id))
 }
 
 func (p *scanner) seconds(name string) time.Duration {

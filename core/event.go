@@ -27,8 +27,8 @@ type Ref struct {
 	Valid bool
 }
 
-// To returns a reference to the event with the given id.
-func To(id int64) Ref { return Ref{ID: id, Valid: true} }
+// RefTo returns a reference to the event with the given id.
+func RefTo(id int64) Ref { return Ref{ID: id, Valid: true} }
 
 // NoID is the id of a parsed event whose JSON had none.
 const NoID int64 = -1
@@ -83,7 +83,7 @@ func (e Event) Kind() string {
 func (e Event) NeedsAnswer() bool { return e.Action != "" && !IsNotice(e.Action) }
 
 // Answers reports whether e is the observation that answers the given action.
-func (e Event) Answers(action int64) bool { return e.Action == "" && e.Cause == To(action) }
+func (e Event) Answers(action int64) bool { return e.Action == "" && e.Cause == RefTo(action) }
 
 // Parent returns the earlier event from which e follows: its cause, or else what
 // it is about. A change of state has none: it is only about the last event seen.

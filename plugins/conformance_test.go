@@ -165,7 +165,7 @@ func TestAFailedStartIsTriedAgain(t *testing.T) {
 
 func TestSubscribersResumeFromTheirPlace(t *testing.T) {
 	inEach(t, everyRuntime, func(t *testing.T, rt plugins.Runtime) {
-		dir, store := probeDir(t, rt, mayPublish), stream.FileStore{Dir: t.TempDir()}
+		dir, store := probeDir(t, rt, mayPublish), stream.NewFileStore(t.TempDir(), nil)
 		var want []string
 		for run, loaded := range []bool{true, false, true} {
 			h := newHost(t, func(c *plugins.Config) { c.Store = store })

@@ -296,7 +296,7 @@ func (s *session) note(contents ...string) {
 
 func (s *session) events(kind string) []core.Event {
 	var found []core.Event
-	for e, err := range s.log.Events(context.Background(), 0) {
+	for e, err := range s.log.Read(context.Background(), 0) {
 		if check(s.t, err); e.Kind() == kind {
 			found = append(found, e)
 		}

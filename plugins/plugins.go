@@ -104,11 +104,8 @@ func New(cfg Config) *Manager {
 }
 
 func storeDir(store stream.Store) string {
-	switch store := store.(type) {
-	case stream.FileStore:
-		return store.Dir
-	case *stream.FileStore:
-		return store.Dir
+	if files, ok := store.(*stream.FileStore); ok {
+		return files.Dir()
 	}
 	return ""
 }

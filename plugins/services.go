@@ -33,7 +33,7 @@ type call struct {
 }
 
 func callAbout(action *core.Call) *call {
-	return &call{session: action.Session, workspace: action.Workspace, action: core.To(action.ID), agent: action.Agent}
+	return &call{session: action.Session, workspace: action.Workspace, action: core.RefTo(action.ID), agent: action.Agent}
 }
 
 func (c *call) begin(v *version) {
@@ -168,7 +168,7 @@ func readLog(ctx context.Context, s *session, ask wire.Message) (events wire.Mes
 		return nil, core.Errorf(core.ErrInvalidArguments, "reading events needs a first id of 0 or more, and a limit of 1 or more")
 	}
 	kinds, size := ask[3:], 0
-	for e, err := range s.stream.Events(ctx, from) {
+	for e, err := range s.stream.Read(ctx, from) {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}

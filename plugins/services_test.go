@@ -58,7 +58,7 @@ func TestALinkedPluginIsTrusted(t *testing.T) {
 
 func TestKV(t *testing.T) {
 	inEach(t, everyRuntime, func(t *testing.T, rt plugins.Runtime) {
-		dir, store := probeDir(t, rt, "[limits]\nkv = '4KiB'\n"+mayPublish), stream.FileStore{Dir: t.TempDir()}
+		dir, store := probeDir(t, rt, "[limits]\nkv = '4KiB'\n"+mayPublish), stream.NewFileStore(t.TempDir(), nil)
 		open := func() *host {
 			h := newHost(t, func(c *plugins.Config) { c.Store = store })
 			check(t, h.LoadDir(t.Context(), dir))
@@ -133,7 +133,7 @@ func TestFiles(t *testing.T) {
 
 func TestNoGrantOpensTheStore(t *testing.T) {
 	workspace := t.TempDir()
-	h := newHost(t, func(c *plugins.Config) { c.Store = stream.FileStore{Dir: filepath.Join(workspace, "store")} })
+	h := newHost(t, func(c *plugins.Config) { c.Store = stream.NewFileStore(filepath.Join(workspace, "store"), nil) })
 	check(t, h.LoadDir(t.Context(), probeDir(t, plugins.Native, "[permissions]\nwrite = ['.']")))
 	s := h.open("one", workspace)
 	s.fails(core.ErrDenied, "store", "read", "store/one/events.jsonl")
@@ -207,7 +207,7 @@ func TestPublishAndReadEvents(t *testing.T) {
 		posing := `"id":99,"source":"user","agent":"other","plugin":"other","handler":"shell","tool_call_metadata":{},"timestamp":"2001-01-01T00:00:00Z"`
 		s.want("1", "publish", "", `{"observation":"seen","content":"hi","about":0,`+posing+`}`)
 		got := s.events("seen")[0]
-		if want := (core.Event{ID: 1, Time: got.Time, Source: core.SourceEnvironment, Plugin: "probe", Observation: "seen", Content: "hi", About: core.To(0)}); got != want || got.Time.Year() == 2001 {
+		if want := (core.Event{ID: 1, Time: got.Time, Source: core.SourceEnvironment, Plugin: "probe", Observation: "seen", Content: "hi", About: core.RefTo(0)}); got != want || got.Time.Year() == 2001 {
 			t.Errorf("published %+v", got)
 		}
 		s.want("0:probe 1:seen ", "events")

@@ -103,7 +103,7 @@ func (d *Dispatcher) Decide(action int64, approve bool, remark string) error {
 		args.State = core.StateUserConfirmed
 	}
 	e := core.NewAction(core.SourceUser, core.KindChangeAgentState, args)
-	e.About = core.To(action)
+	e.About = core.RefTo(action)
 	if _, err := d.stream.Append(e); err != nil {
 		return err
 	}

@@ -272,7 +272,7 @@ func TestMaskingNeverDamagesFiles(t *testing.T) {
 }
 
 func BenchmarkRoundTrip(b *testing.B) {
-	s := start(b, stream.Config{Store: stream.FileStore{Dir: b.TempDir()}, NoSync: true}, with())
+	s := start(b, stream.Config{Store: stream.NewFileStore(b.TempDir(), nil), NoSync: true}, with())
 	for b.Loop() {
 		if _, err := s.do("echo", `{"text":"hello"}`); err != nil {
 			b.Fatal(err)
@@ -329,7 +329,7 @@ func TestACancelledActionKeepsTheEndOfItsOutput(t *testing.T) {
 	secrets := &stream.Secrets{}
 	secrets.Add("a-secret-of-some-length")
 	s = start(t, stream.Config{Secrets: secrets}, registry.Plugin{Handlers: []registry.Handler{handler("slow", func(ctx context.Context, c *core.Call) (core.Result, error) {
-		progress := s.stream.Progress(core.Event{Source: core.SourceEnvironment, About: core.To(c.ID)})
+		progress := s.stream.Progress(core.Event{Source: core.SourceEnvironment, About: core.RefTo(c.ID)})
 		for i := range 10000 {
 			_, _ = fmt.Fprintln(progress, "line", i, "a-secret-of-some-length")
 		}

@@ -108,6 +108,6 @@ func (d *Dispatcher) record(j *job, v verdict) (core.Event, error) {
 	}
 	v.Kind = j.action.Action
 	e := core.NewObservation(core.KindGuardVerdict, v.Reason, v)
-	e.About, e.Agent = core.To(j.action.ID), j.action.Agent
+	e.About, e.Agent = core.RefTo(j.action.ID), j.action.Agent
 	return d.append(e)
 }

@@ -86,7 +86,7 @@ func TestOnlyTheUserApprovesAndTheFinalArgumentsRun(t *testing.T) {
 		if q := s.question(id); q.Cause.Valid || q.Extras.Object("args").String("text") != "new" {
 			t.Errorf("%+v", q)
 		}
-		yes := core.Event{Source: core.SourceAgent, About: core.To(id), Action: core.KindChangeAgentState, Args: `{"agent_state":"user_confirmed"}`}
+		yes := core.Event{Source: core.SourceAgent, About: core.RefTo(id), Action: core.KindChangeAgentState, Args: `{"agent_state":"user_confirmed"}`}
 		s.send(yes)
 		yes.Source, yes.Plugin = core.SourceUser, "impostor"
 		s.send(yes)

@@ -115,14 +115,14 @@ func (s *session) answer(id int64) core.Event {
 }
 
 func (s *session) question(id int64) core.Event {
-	return s.until(func(e core.Event) bool { return e.About == core.To(id) && e.Extras.String("verdict") == "ask" })
+	return s.until(func(e core.Event) bool { return e.About == core.RefTo(id) && e.Extras.String("verdict") == "ask" })
 }
 
 // wantLog compares the log's kinds, with the error id or verdict where there is one.
 func (s *session) wantLog(want string) {
 	s.t.Helper()
 	var got []string
-	for e, err := range s.stream.Events(s.t.Context(), 0) {
+	for e, err := range s.stream.Read(s.t.Context(), 0) {
 		if err != nil {
 			s.t.Fatal(err)
 		}

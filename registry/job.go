@@ -137,7 +137,7 @@ const maxMessage = 32 << 10
 func (d *Dispatcher) failure(j *job, err error) core.Event {
 	e := core.Failure(err)
 	if len(e.Content) > maxMessage {
-		secrets, _ := d.stream.Secrets()
+		secrets := d.stream.Secrets()
 		text := secrets.Hide(e.Content) // before the cut can split one
 		e.Content = strings.ToValidUTF8(text[:min(len(text), maxMessage)], "") + " […]"
 	}
@@ -174,7 +174,7 @@ func (d *Dispatcher) answer(j *job, e core.Event) {
 }
 
 func (j *job) address(e core.Event) core.Event {
-	e.Cause, e.Agent = core.To(j.action.ID), j.action.Agent
+	e.Cause, e.Agent = core.RefTo(j.action.ID), j.action.Agent
 	if h := j.handler.Load(); h != nil {
 		e.Handler = h.plugin.Name
 	}

@@ -14,7 +14,7 @@ import (
 // its masked form, and a model sees files only in theirs, so running either
 // could put the mask where a secret belongs.
 func (d *Dispatcher) checkSecrets(j *job, call *core.Call) error {
-	secrets, met := d.stream.Secrets()
+	secrets, met := d.stream.Secrets(), d.stream.Masked()
 	if secrets.Empty() && !j.action.Masked || !core.IsRunnable(call.Kind) || !holdsMask(call.Args) {
 		return nil
 	}

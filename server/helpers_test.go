@@ -30,7 +30,7 @@ type fixture struct {
 	t       testing.TB
 	web     *httptest.Server
 	url     string // ends in a slash
-	files   stream.FileStore
+	files   *stream.FileStore
 	release chan struct{}
 }
 

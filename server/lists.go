@@ -12,14 +12,6 @@ import (
 	"github.com/ohfw/ohfw/stream"
 )
 
-// someSessions is a store that lists only some of its sessions.
-type someSessions struct {
-	stream.Store
-	infos []stream.Info
-}
-
-func (s someSessions) Sessions(context.Context) ([]stream.Info, error) { return s.infos, nil }
-
 func pageOf[T any](all []T, offset, limit int64) []T {
 	all = all[min(offset, int64(len(all))):]
 	return all[:min(limit, int64(len(all)))]
@@ -38,8 +30,11 @@ func (s *Server) findSessions(ctx context.Context, text string, offset, limit in
 		return nil, 0, err
 	}
 	slices.SortStableFunc(all, func(a, b stream.Info) int { return b.Updated.Compare(a.Updated) })
-	page, err := ohfw.Sessions(ctx, someSessions{s.store, pageOf(all, offset, limit)})
-	return page, len(all), err
+	var page []ohfw.Summary
+	for _, info := range pageOf(all, offset, limit) {
+		page = append(page, ohfw.Summarize(ctx, s.store, info))
+	}
+	return page, len(all), ctx.Err()
 }
 
 func (s *Server) sessions(r *request) error {

@@ -88,9 +88,9 @@ func textStaysText(t *testing.T, b *tab) {
 	events := []core.Event{
 		core.NewAction(core.SourceUser, "message", all),
 		{Source: core.SourceAgent, Action: markup, Args: core.ObjectOf(all), Agent: markup, Plugin: markup},
-		{Source: core.SourceEnvironment, Observation: markup, Cause: core.To(1), Content: markup, Extras: core.ObjectOf(all), Handler: markup},
+		{Source: core.SourceEnvironment, Observation: markup, Cause: core.RefTo(1), Content: markup, Extras: core.ObjectOf(all), Handler: markup},
 		{Source: core.SourceAgent, Action: "constructor", Args: odd, More: `{"llm_metrics":{"token_usages":[{"model":{},"prompt_tokens":"x"}]},"thought":{}}`},
-		{Source: core.SourceEnvironment, Observation: "run", Cause: core.To(3), Extras: odd},
+		{Source: core.SourceEnvironment, Observation: "run", Cause: core.RefTo(3), Extras: odd},
 		core.NewObservation(core.KindAgentStateChanged, "", odd),
 		core.NewObservation(core.KindGuardVerdict, markup, odd),
 		core.NewObservation("browse", strings.Repeat("long ", 50_000), map[string]any{"image_urls": []string{"data:image/png;base64," + base64.StdEncoding.EncodeToString(picture.Bytes())}}),

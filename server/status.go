@@ -117,7 +117,7 @@ func (d *digest) apply(e core.Event) {
 		d.status.Task = fmt.Sprintf("%.200s", e.Args.String("content"))
 	case !open || !e.About.Valid:
 	case asks(e):
-		about.asked = core.To(e.ID)
+		about.asked = core.RefTo(e.ID)
 		d.open[about.ID] = about
 	case byUser && e.Action == core.KindChangeAgentState:
 		about.asked = core.Ref{}

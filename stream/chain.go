@@ -27,7 +27,7 @@ func Chain(ctx context.Context, store Store, session string, id int64, depth int
 	return sequence(func(yield func(core.Event) bool) error {
 		var line []int64 // the event and its parents
 		awaited, remark := core.NoID, false
-		for ref := core.To(id); ref.Valid && (depth <= 0 || len(line) < depth); {
+		for ref := core.RefTo(id); ref.Valid && (depth <= 0 || len(line) < depth); {
 			e, err := EventAt(ctx, store, session, ref.ID)
 			if err != nil {
 				return err
@@ -48,7 +48,7 @@ func Chain(ctx context.Context, store Store, session string, id int64, depth int
 				return err
 			}
 			answers := !answered && e.Answers(awaited)
-			if (answers || inLine(core.To(e.ID)) || !e.Cause.Valid && inLine(e.Parent())) && !yield(e) {
+			if (answers || inLine(core.RefTo(e.ID)) || !e.Cause.Valid && inLine(e.Parent())) && !yield(e) {
 				break
 			}
 			if answered = answered || answers; answered && e.ID >= id {

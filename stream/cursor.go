@@ -139,7 +139,7 @@ func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto 
 // between from and upto, and returns the id that follows those that it read.
 func (s *Stream) fetch(ctx context.Context, c *cursor, from, upto int64) ([]core.Event, int64, error) {
 	batch, next, size := c.spare[:0], from, 0
-	for e, err := range s.Events(ctx, from) {
+	for e, err := range s.Read(ctx, from) {
 		if err != nil {
 			return nil, 0, err
 		}

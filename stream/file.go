@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,32 +29,32 @@ const (
 // FileStore keeps each session in a folder of its own, with one event on each
 // line of events.jsonl. Only its owner can read what it writes.
 type FileStore struct {
-	// Dir holds the sessions. It is made by the first Open.
-	Dir string
-	// Logger hears of torn lines that were set aside. Nil means slog's default.
-	Logger *slog.Logger
-
-	watch *fileWatch
+	dir   string
+	log   *slog.Logger
+	watch fileWatch
 }
 
 // NewFileStore returns a store in the folder dir, which the first Open makes.
-// The logger hears of torn lines that were set aside; nil means slog's default.
-func NewFileStore(dir string, logger *slog.Logger) FileStore {
-	return FileStore{Dir: dir, Logger: logger, watch: &fileWatch{}}
+// log hears of torn lines that were set aside; nil means slog's default.
+func NewFileStore(dir string, log *slog.Logger) *FileStore {
+	return &FileStore{dir: dir, log: log}
 }
 
-var _ Store = FileStore{}
+var _ Store = (*FileStore)(nil)
+
+// Dir returns the folder that holds the sessions.
+func (s *FileStore) Dir() string { return s.dir }
 
 // Path returns where a session's log is.
-func (s FileStore) Path(session string) string { return filepath.Join(s.Dir, session, logFile) }
+func (s *FileStore) Path(session string) string { return filepath.Join(s.dir, session, logFile) }
 
 // Open implements [Store]. It sets a torn last line aside, in a file beside the
 // log. Damage elsewhere is an error that gives the line, and changes nothing.
-func (s FileStore) Open(ctx context.Context, session string, replay func(core.Event)) (Log, error) {
+func (s *FileStore) Open(ctx context.Context, session string, replay func(core.Event)) (Log, error) {
 	if err := CheckName(session); err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(s.Dir, session)
+	dir := filepath.Join(s.dir, session)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, s.unwritable(err)
 	}
@@ -71,13 +70,13 @@ func (s FileStore) Open(ctx context.Context, session string, replay func(core.Ev
 	return log, nil
 }
 
-func (s FileStore) unwritable(err error) error {
-	return fmt.Errorf("cannot write to the event store %s: %w; make it writable, or point [core] file_store_path elsewhere", s.Dir, err)
+func (s *FileStore) unwritable(err error) error {
+	return fmt.Errorf("cannot write to the event store %s: %w; make it writable, or point [core] file_store_path elsewhere", s.dir, err)
 }
 
-func (s FileStore) lock(session string) (*flock.Flock, error) {
-	lock := flock.New(filepath.Join(s.Dir, session, lockFile))
-	writer := filepath.Join(s.Dir, session, writerFile)
+func (s *FileStore) lock(session string) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(s.dir, session, lockFile))
+	writer := filepath.Join(s.dir, session, writerFile)
 	switch ok, err := lock.TryLock(); {
 	case err != nil:
 		return nil, s.unwritable(err)
@@ -95,7 +94,7 @@ func (s FileStore) lock(session string) (*flock.Flock, error) {
 }
 
 // prepare opens the log, replays it, and leaves it ending in a newline.
-func (s FileStore) prepare(ctx context.Context, session string, log *fileLog, replay func(core.Event)) error {
+func (s *FileStore) prepare(ctx context.Context, session string, log *fileLog, replay func(core.Event)) error {
 	versioned, err := s.checkVersion(session)
 	if err != nil {
 		return err
@@ -109,8 +108,8 @@ func (s FileStore) prepare(ctx context.Context, session string, log *fileLog, re
 	}
 	if !versioned {
 		// Writing it syncs the session's folder, and with it the new log's name.
-		err := atomicfile.Write(filepath.Join(s.Dir, session, versionFile), fmt.Appendf(nil, `{"version":%d}`+"\n", FormatVersion), 0o600)
-		if err = errors.Join(err, atomicfile.SyncDir(s.Dir)); err != nil {
+		err := atomicfile.Write(filepath.Join(s.dir, session, versionFile), fmt.Appendf(nil, `{"version":%d}`+"\n", FormatVersion), 0o600)
+		if err = errors.Join(err, atomicfile.SyncDir(s.dir)); err != nil {
 			return s.unwritable(err)
 		}
 	}
@@ -123,7 +122,7 @@ func (s FileStore) prepare(ctx context.Context, session string, log *fileLog, re
 		if err := atomicfile.Write(aside, []byte(r.torn), 0o600); err != nil {
 			return s.unwritable(err)
 		}
-		logger(s.Logger).Warn("the log's last line was torn, and is set aside", "session", session, "file", aside)
+		logger(s.log).Warn("the log's last line was torn, and is set aside", "session", session, "file", aside)
 		return log.file.Truncate(r.offset)
 	}
 	if r.unterminated {
@@ -138,8 +137,8 @@ func exists(path string) bool {
 }
 
 // checkVersion refuses a newer format, and reports whether the session states one.
-func (s FileStore) checkVersion(session string) (bool, error) {
-	path := filepath.Join(s.Dir, session, versionFile)
+func (s *FileStore) checkVersion(session string) (bool, error) {
+	path := filepath.Join(s.dir, session, versionFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -183,7 +182,7 @@ func (l *fileLog) Close() error {
 }
 
 // reader opens a session's log for reading. The caller closes its file.
-func (s FileStore) reader(session string) (*lineReader, error) {
+func (s *FileStore) reader(session string) (*lineReader, error) {
 	if err := CheckName(session); err != nil {
 		return nil, err
 	}
@@ -192,13 +191,13 @@ func (s FileStore) reader(session string) (*lineReader, error) {
 	}
 	file, err := os.Open(s.Path(session))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w in %s", noSession(session), s.Dir)
+		return nil, fmt.Errorf("%w in %s", noSession(session), s.dir)
 	}
 	return &lineReader{file: file}, err
 }
 
 // Read implements [Store].
-func (s FileStore) Read(ctx context.Context, session string, from int64) iter.Seq2[core.Event, error] {
+func (s *FileStore) Read(ctx context.Context, session string, from int64) iter.Seq2[core.Event, error] {
 	return sequence(func(yield func(core.Event) bool) error {
 		r, err := s.reader(session)
 		if err != nil {
@@ -213,14 +212,14 @@ func (s FileStore) Read(ctx context.Context, session string, from int64) iter.Se
 }
 
 // Follow implements [Store].
-func (s FileStore) Follow(ctx context.Context, session string, from int64) iter.Seq2[core.Event, error] {
+func (s *FileStore) Follow(ctx context.Context, session string, from int64) iter.Seq2[core.Event, error] {
 	return sequence(func(yield func(core.Event) bool) error {
 		r, err := s.reader(session)
 		if err != nil {
 			return err
 		}
 		defer r.close()
-		path, watch := s.Path(session), cmp.Or(s.watch, &fileWatch{})
+		path, watch := s.Path(session), &s.watch
 		defer watch.leave(path)
 		if err := errors.Join(watch.join(path), r.seek(from)); err != nil {
 			return err
@@ -243,7 +242,7 @@ func (s FileStore) Follow(ctx context.Context, session string, from int64) iter.
 }
 
 // Len implements [Store].
-func (s FileStore) Len(_ context.Context, session string) (int64, error) {
+func (s *FileStore) Len(_ context.Context, session string) (int64, error) {
 	r, err := s.reader(session)
 	if err != nil {
 		return 0, err
@@ -257,8 +256,8 @@ func (s FileStore) Len(_ context.Context, session string) (int64, error) {
 }
 
 // Sessions implements [Store].
-func (s FileStore) Sessions(ctx context.Context) ([]Info, error) {
-	entries, err := os.ReadDir(s.Dir)
+func (s *FileStore) Sessions(ctx context.Context) ([]Info, error) {
+	entries, err := os.ReadDir(s.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -272,7 +271,7 @@ func (s FileStore) Sessions(ctx context.Context) ([]Info, error) {
 }
 
 // Delete implements [Store].
-func (s FileStore) Delete(_ context.Context, session string) error {
+func (s *FileStore) Delete(_ context.Context, session string) error {
 	if CheckName(session) != nil || !exists(s.Path(session)) {
 		return noSession(session)
 	}
@@ -281,8 +280,8 @@ func (s FileStore) Delete(_ context.Context, session string) error {
 		return err
 	}
 	err = os.Remove(s.Path(session))
-	return errors.Join(err, lock.Unlock(), os.RemoveAll(filepath.Join(s.Dir, session)))
+	return errors.Join(err, lock.Unlock(), os.RemoveAll(filepath.Join(s.dir, session)))
 }
 
 // Close implements [Store].
-func (FileStore) Close() error { return nil }
+func (*FileStore) Close() error { return nil }

@@ -17,10 +17,10 @@ const (
 	line1 = `{"id":1,"source":"user","action":"message","args":{}}`
 )
 
-func storeWith(t *testing.T, log string) stream.FileStore {
+func storeWith(t *testing.T, log string) *stream.FileStore {
 	t.Helper()
-	store := stream.FileStore{Dir: t.TempDir()}
-	_ = os.Mkdir(filepath.Join(store.Dir, "s"), 0o700)
+	store := stream.NewFileStore(t.TempDir(), nil)
+	_ = os.Mkdir(filepath.Join(store.Dir(), "s"), 0o700)
 	if err := os.WriteFile(store.Path("s"), []byte(log), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +75,7 @@ func TestDamageNamesItsLineAndChangesNothing(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	store := storeWith(t, line0+"\n")
-	_ = os.WriteFile(filepath.Join(store.Dir, "s", "session.json"), []byte(`{"version":2}`), 0o600)
+	_ = os.WriteFile(filepath.Join(store.Dir(), "s", "session.json"), []byte(`{"version":2}`), 0o600)
 	_, openErr := stream.Open(t.Context(), stream.Config{Store: store, Session: "s"})
 	_, readErr := count(store)
 	for _, err := range []error{openErr, readErr} {
@@ -86,7 +86,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 }
 
 func TestAnUnwritableStoreSaysSo(t *testing.T) {
-	store := stream.FileStore{Dir: filepath.Join(storeWith(t, "").Path("s"), "under-a-file")}
+	store := stream.NewFileStore(filepath.Join(storeWith(t, "").Path("s"), "under-a-file"), nil)
 	if _, err := stream.Open(t.Context(), stream.Config{Store: store, Session: "s"}); err == nil || !strings.Contains(err.Error(), "file_store_path") {
 		t.Fatal(err)
 	}

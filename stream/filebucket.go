@@ -18,11 +18,11 @@ import (
 )
 
 // Bucket implements [Store].
-func (s FileStore) Bucket(session, name string) Bucket {
+func (s *FileStore) Bucket(session, name string) Bucket {
 	if session == "" {
-		return fileBucket{filepath.Join(s.Dir, ".shared", name), CheckName(name)}
+		return fileBucket{filepath.Join(s.dir, ".shared", name), CheckName(name)}
 	}
-	return fileBucket{filepath.Join(s.Dir, session, "data", name), errors.Join(CheckName(session), CheckName(name))}
+	return fileBucket{filepath.Join(s.dir, session, "data", name), errors.Join(CheckName(session), CheckName(name))}
 }
 
 // fileBucket keeps each value in a file named by its key's digest. The first

@@ -25,7 +25,7 @@ func TestAFullDiskStopsTheStreamAndLeavesTheLogWhole(t *testing.T) {
 		}
 		return
 	}
-	store := stream.FileStore{Dir: t.TempDir()}
+	store := stream.NewFileStore(t.TempDir(), nil)
 	s := open(t, stream.Config{Store: store})
 	var limit syscall.Rlimit
 	_ = syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit)

@@ -118,8 +118,11 @@ func (s *Stream) Session() string { return s.cfg.Session }
 // Store returns the store that holds the session.
 func (s *Stream) Store() Store { return s.cfg.Store }
 
-// Secrets returns the values that the stream masks, and whether it has met one.
-func (s *Stream) Secrets() (secrets *Secrets, met bool) { return s.cfg.Secrets, s.masked.Load() }
+// Secrets returns the values that the stream masks.
+func (s *Stream) Secrets() *Secrets { return s.cfg.Secrets }
+
+// Masked reports whether a secret was hidden in any event of the log.
+func (s *Stream) Masked() bool { return s.masked.Load() }
 
 // Resumed returns how many events the log held when the stream was opened.
 func (s *Stream) Resumed() int64 { return s.resumed }
@@ -278,8 +281,8 @@ func (s *Stream) Sync() error {
 	return nil
 }
 
-// Events yields the stored events from an id on.
-func (s *Stream) Events(ctx context.Context, from int64) iter.Seq2[core.Event, error] {
+// Read yields the stored events from an id on. [Stream.Follow] also waits for new ones.
+func (s *Stream) Read(ctx context.Context, from int64) iter.Seq2[core.Event, error] {
 	return s.cfg.Store.Read(ctx, s.cfg.Session, from)
 }
 

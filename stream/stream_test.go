@@ -29,13 +29,13 @@ func TestMemoryStore(t *testing.T) {
 }
 
 func TestFileStore(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) stream.Store { return stream.FileStore{Dir: t.TempDir()} })
+	storetest.Run(t, func(t *testing.T) stream.Store { return stream.NewFileStore(t.TempDir(), nil) })
 }
 
 func open(t testing.TB, cfg stream.Config) *stream.Stream {
 	t.Helper()
 	if cfg.Session = "s"; cfg.Store == nil {
-		cfg.Store = stream.FileStore{Dir: t.TempDir()}
+		cfg.Store = stream.NewFileStore(t.TempDir(), nil)
 	}
 	s, err := stream.Open(t.Context(), cfg)
 	if err != nil {
@@ -175,7 +175,7 @@ func TestProgressIsMaskedOrderedAndNotStored(t *testing.T) {
 			t.Fatal(err)
 		}
 		if e.ID == 0 {
-			w := s.Progress(core.Event{About: core.To(0)})
+			w := s.Progress(core.Event{About: core.RefTo(0)})
 			_, _ = fmt.Fprint(w, "a correct-ho")
 			_, _ = fmt.Fprint(w, "rse-battery c")
 			_ = w.Close()
@@ -197,8 +197,8 @@ func TestBadEventsAreRefusedAndTheStreamGoesOn(t *testing.T) {
 	for want, e := range map[string]core.Event{
 		"source":          {Action: "run"},
 		"not both":        {Source: core.SourceUser, Action: "a", Observation: "b"},
-		"does not exist":  {Source: core.SourceUser, Action: "a", About: core.To(9)},
-		"only the dispat": {Source: core.SourceEnvironment, Observation: "run", Cause: core.To(action.ID)},
+		"does not exist":  {Source: core.SourceUser, Action: "a", About: core.RefTo(9)},
+		"only the dispat": {Source: core.SourceEnvironment, Observation: "run", Cause: core.RefTo(action.ID)},
 		"judges":          {Source: core.SourceEnvironment, Observation: core.KindGuardVerdict},
 	} {
 		if _, err := s.Append(e); err == nil || !strings.Contains(err.Error(), want) {
@@ -227,7 +227,7 @@ func BenchmarkRead(b *testing.B) {
 		_, _ = s.Append(core.NewAction(core.SourceUser, core.KindMessage, core.MessageArgs{Content: "hello there"}))
 	}
 	for b.Loop() {
-		for range s.Events(b.Context(), 0) {
+		for range s.Read(b.Context(), 0) {
 			continue
 		}
 	}

@@ -234,7 +234,7 @@ func (s *session) conversation() attribute.KeyValue {
 // text makes a name that came from outside fit to export. s may be nil.
 func (s *session) text(name string) string {
 	if s != nil {
-		secrets, _ := s.log.Secrets()
+		secrets := s.log.Secrets()
 		name = secrets.Hide(name)
 	}
 	return strings.ToValidUTF8(name[:min(len(name), 128)], "")

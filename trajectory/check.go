@@ -70,7 +70,7 @@ func CheckSession(ctx context.Context, store stream.Store, session string, repor
 		return Checked{}, err
 	}
 	// The store stops at the first fault in a file, where a check must go on.
-	if files, ok := store.(stream.FileStore); ok && exists(files.Path(session)) {
+	if files, ok := store.(*stream.FileStore); ok && exists(files.Path(session)) {
 		return Check(ctx, filepath.Dir(files.Path(session)), report)
 	}
 	c := &checker{report: report}

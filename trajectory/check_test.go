@@ -111,7 +111,7 @@ func TestOpenActionsOfOurOwn(t *testing.T) {
 
 		question := core.NewObservation(core.KindGuardVerdict, "", core.Verdict{Decision: core.Ask})
 		approval := core.NewAction(core.SourceUser, core.KindChangeAgentState, core.StateArgs{State: core.StateUserConfirmed})
-		question.About, approval.About = core.To(0), core.To(0)
+		question.About, approval.About = core.RefTo(0), core.RefTo(0)
 		must(t, add(question).Close(t.Context()))
 		want("(awaiting_approval@0) (awaiting_approval@1)")
 		must(t, add(approval).Close(t.Context()))
@@ -123,7 +123,7 @@ func TestCheckGoesOnWhereTheStoreStops(t *testing.T) {
 	store := stream.NewFileStore(t.TempDir(), nil)
 	text := lines(says(0), ran(2, 1), run(3, "a"), ran(4, 3), ran(4, 3)) + `{"id":5,"sou`
 	write(t, store.Path("s"), text)
-	version := write(t, filepath.Join(store.Dir, "s", "session.json"), `{"version":1}`)
+	version := write(t, filepath.Join(store.Dir(), "s", "session.json"), `{"version":1}`)
 	if got, want := checkSession(t, store, "s"), "gap@2 unknown_cause@2 repeated_id@4 second_answer@4 (torn_line@5)"; got != want {
 		t.Errorf("found %q, want %q", got, want)
 	}

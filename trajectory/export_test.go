@@ -98,7 +98,7 @@ func everyKind(t *testing.T, store stream.Store, id string) {
 			action := add(core.Event{Source: core.SourceUser, Action: kind, Args: payload, More: more, Timeout: 1500e6})
 			if action.NeedsAnswer() {
 				answer := core.NewObservation(strings.NewReplacer("_interactive", "", "call_tool_", "").Replace(kind), "text", payload)
-				answer.Cause, answer.Handler = core.To(action.ID), "h"
+				answer.Cause, answer.Handler = core.RefTo(action.ID), "h"
 				add(answer)
 			}
 		}

@@ -189,7 +189,7 @@ func goOn(t *testing.T, store stream.Store, id string) (prompt []llm.Message) {
 		if status.Result != "Noted, by "+name {
 			t.Fatalf("%s, continued with %s: %+v", id, name, status)
 		}
-		for _, e := range events(t, store, id)[session.Resumed():] {
+		for _, e := range events(t, store, id)[session.Stream().Resumed():] {
 			if e.NeedsAnswer() || e.Action == "" && e.Cause.Valid {
 				t.Fatalf("%s: something ran: %s", id, e.AppendJSON(nil))
 			}

@@ -73,7 +73,7 @@ func (m *importer) add(e *entry) error {
 		if !e.Cause.Valid {
 			m.Paired++
 		}
-		if cause = core.To(m.id(target)); e.Source != core.SourceEnvironment {
+		if cause = core.RefTo(m.id(target)); e.Source != core.SourceEnvironment {
 			m.setSource(e, core.SourceEnvironment)
 		}
 	case dangles:
@@ -181,7 +181,7 @@ func (m *importer) closeActions(positions []int) error {
 		} else {
 			m.Interrupted++
 		}
-		e.Cause, e.Agent, e.Time = core.To(m.id(position)), a.agent, m.time
+		e.Cause, e.Agent, e.Time = core.RefTo(m.id(position)), a.agent, m.time
 		m.ledger.settle(position, answered)
 		m.inserted = append(m.inserted, len(m.ledger.statuses))
 		if err := m.out.write(e); err != nil {

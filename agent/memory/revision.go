@@ -55,7 +55,7 @@ func (m *memory) revise(ctx context.Context, call *core.Call, instructions strin
 			b.read(&e)
 		}
 	}
-	b.call, b.sent = core.To(call.ID), digest(instructions)
+	b.call, b.sent = core.RefTo(call.ID), digest(instructions)
 	if !first && b.sent != b.given {
 		text := "The instructions below replace all that you were given from files before."
 		if instructions == "" {

@@ -23,7 +23,7 @@ func TestChangedInstructionsReachASession(t *testing.T) {
 			var cfg memory.Config
 			if withLog {
 				cfg.Events = func(ctx context.Context, _ string, from int64) iter.Seq2[core.Event, error] {
-					return events.Events(ctx, from)
+					return events.Read(ctx, from)
 				}
 			}
 			var kinds registry.Registry

@@ -24,7 +24,7 @@ type display struct {
 func show(session *ohfw.Session, p printer) (d *display, err error) {
 	d = &display{printer: p, asked: make(chan struct{}, 1)}
 	_, streams := p.(*transcript)
-	d.sub, err = session.Stream().Subscribe(stream.Subscriber{ID: "main", Filter: stream.Filter{From: session.Resumed(), Progress: streams}, To: d})
+	d.sub, err = session.Stream().Subscribe(stream.Subscriber{ID: "main", Filter: stream.Filter{From: session.Stream().Resumed(), Progress: streams}, To: d})
 	return d, err
 }
 

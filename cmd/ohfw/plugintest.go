@@ -225,7 +225,7 @@ func (t *pluginTrial) try(ctx context.Context, c pluginCase) (got caseOutcome, e
 	if got.trouble, err = t.settle(ctx); err != nil {
 		return got, err
 	}
-	for e, err := range t.log.Events(ctx, first) {
+	for e, err := range t.log.Read(ctx, first) {
 		switch {
 		case err != nil:
 			return got, err

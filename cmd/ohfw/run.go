@@ -185,7 +185,7 @@ func (r *run) printer(ctx context.Context) printer {
 func (r *run) leftOpen(ctx context.Context) (actions []core.Event) {
 	log := r.session.Stream()
 	ids := log.Unanswered()
-	for e := range log.Events(ctx, log.Resumed()) {
+	for e := range log.Read(ctx, log.Resumed()) {
 		if e.Action == "" && e.Cause.Valid {
 			ids = append(ids, e.Cause.ID)
 		}
@@ -306,7 +306,7 @@ func (r *run) again(more string) string {
 // sayWhere tells the user where the log is, unless it is gone with the process.
 func (r *run) sayWhere() {
 	where := ""
-	if files, ok := r.host.Store().(stream.FileStore); ok {
+	if files, ok := r.host.Store().(*stream.FileStore); ok {
 		where = "; log: " + files.Path(r.session.ID())
 	} else if r.host.Settings().Core.FileStore == config.StoreMemory {
 		where = "; the log was in memory only"

@@ -114,12 +114,12 @@ func BenchmarkGrowth(b *testing.B) {
 	home := newHome(b)
 	for _, size := range []int64{1000, 100_000, 1_000_000} {
 		id := fmt.Sprint(size)
-		log, err := stream.Open(b.Context(), stream.Config{Store: stream.FileStore{Dir: filepath.Join(home, "events")}, Session: id})
+		log, err := stream.Open(b.Context(), stream.Config{Store: stream.NewFileStore(filepath.Join(home, "events"), nil), Session: id})
 		for err == nil && log.Len() < size {
 			command := fmt.Sprint("make step-", log.Len())
 			action, _ := log.Append(core.NewAction(core.SourceAgent, core.KindRun, core.RunArgs{Command: command}))
 			answer := core.NewObservation(core.KindRun, "It was built.\n", core.RunExtras{Command: command})
-			answer.Cause = core.To(action.ID)
+			answer.Cause = core.RefTo(action.ID)
 			_, err = log.Append(answer)
 		}
 		if err != nil || log.Close(b.Context()) != nil {

@@ -138,7 +138,7 @@ func runHost(o order) {
 
 // witness acknowledges each new event of a session.
 func witness(s *ohfw.Session) error {
-	_, err := s.Stream().Subscribe(stream.Subscriber{ID: "witness", Filter: stream.Filter{From: s.Resumed()}, To: core.SubscriberFunc(func(_ context.Context, e core.Event) error {
+	_, err := s.Stream().Subscribe(stream.Subscriber{ID: "witness", Filter: stream.Filter{From: s.Stream().Resumed()}, To: core.SubscriberFunc(func(_ context.Context, e core.Event) error {
 		if e.NeedsAnswer() {
 			acknowledge("action", s.ID(), e)
 		} else {

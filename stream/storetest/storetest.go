@@ -76,7 +76,7 @@ func resume(t *testing.T, store stream.Store) {
 	var want []core.Event
 	for _, e := range []core.Event{
 		{Source: core.SourceAgent, Action: "gone", Args: "{\n\"a\": [1]}", More: `{"future":true}`},
-		{Source: core.SourceEnvironment, Cause: core.To(0), Observation: "gone", Content: "é\n\xff", Handler: "p"},
+		{Source: core.SourceEnvironment, Cause: core.RefTo(0), Observation: "gone", Content: "é\n\xff", Handler: "p"},
 		{Source: core.SourceUser, Action: "open"},
 	} {
 		stored, err := s.Append(e)
@@ -85,7 +85,7 @@ func resume(t *testing.T, store stream.Store) {
 	}
 	must(t, s.Close(t.Context()))
 	s = open(t, store, "s")
-	if got := collect(t, s.Events(t.Context(), 0)); !slices.Equal(got, want) {
+	if got := collect(t, s.Read(t.Context(), 0)); !slices.Equal(got, want) {
 		t.Fatalf("got %+v\nwant %+v", got, want)
 	}
 	if got := s.Unanswered(); !slices.Equal(got, []int64{2}) {

@@ -36,7 +36,7 @@ func trail(t *testing.T, host *sdktest.Host) (entries []audit.Entry) {
 func TestEntries(t *testing.T) {
 	host := sdktest.New(t, audit.Plugin())
 	ran := core.NewObservation("run", "private output", core.RunExtras{Metadata: core.RunMetadata{ExitCode: 3}})
-	ran.Cause = core.To(0)
+	ran.Cause = core.RefTo(0)
 	if err := host.Deliver("trail", core.NewAction(core.SourceAgent, "run", core.RunArgs{Command: "ls"}), ran, core.Failure(core.Errorf(core.ErrDenied, "%2000s", "no"))); err != nil {
 		t.Fatal(err)
 	}

@@ -72,7 +72,7 @@ func TestRoles(t *testing.T) {
 		}
 	}
 	err := h.Deliver("notes", core.NewObservation("other", "", nil), core.NewObservation("note", "a", nil), core.NewObservation("note", "fail", nil))
-	if seen := h.Published(); err == nil || len(seen) != 1 || seen[0].About != core.To(1) {
+	if seen := h.Published(); err == nil || len(seen) != 1 || seen[0].About != core.RefTo(1) {
 		t.Errorf("got %v, and %+v", err, seen)
 	}
 	if tools, err := h.Tools("listed"); err != nil || tools[0].Name != "tool_of_test" {

@@ -112,7 +112,7 @@ func (p *probe) note(ctx context.Context, call *sdk.Call, e sdk.Event) error {
 		return nil
 	}
 	seen := core.NewObservation("seen", strconv.Itoa(len(e.Content)), nil)
-	seen.About = core.To(e.ID)
+	seen.About = core.RefTo(e.ID)
 	_, err := call.Publish(seen)
 	return err
 }

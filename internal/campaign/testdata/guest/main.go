@@ -50,7 +50,7 @@ func judge(_ context.Context, call *sdk.Call) (sdk.Verdict, error) {
 
 func see(_ context.Context, call *sdk.Call, e sdk.Event) error {
 	seen := core.NewObservation("seen", "", nil)
-	seen.About = core.To(e.ID)
+	seen.About = core.RefTo(e.ID)
 	_, err := call.Publish(seen)
 	return err
 }
