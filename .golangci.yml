@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [release, screenshots]
+
 linters:
   default: standard
   enable:

@@ -18,6 +18,7 @@ import (
 	"github.com/ohfw/ohfw/agent"
 	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/testenv"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
 	"github.com/ohfw/ohfw/plugins/sdk"
@@ -77,7 +78,7 @@ func TestHostsShareNothingAndLeaveTheHomeAlone(t *testing.T) {
 func TestTheSandboxConfinesCommandsButNotTheProgram(t *testing.T) {
 	host := open(t, ohfw.Config{})
 	if !host.Sandbox().Confines() {
-		t.Skip("this kernel has no Landlock")
+		testenv.Missing(t, "this kernel has no Landlock")
 	}
 	canary := filepath.Join(t.TempDir(), "canary")
 	e, err := start(t, host, "s").Do(t.Context(), core.KindRun, core.RunArgs{Command: "echo x >" + canary})

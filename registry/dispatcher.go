@@ -11,9 +11,6 @@ import (
 	"github.com/ohfw/ohfw/stream"
 )
 
-// SubscriberID is the dispatcher's id on a stream.
-const SubscriberID = "runtime"
-
 // Dispatcher answers the actions of one session. Those of one agent run in
 // order, and each sub-agent has an order of its own.
 type Dispatcher struct {
@@ -52,7 +49,7 @@ func (r *Registry) Attach(ctx context.Context, s *stream.Stream, workspace strin
 	end := s.Resumed()
 	if err = d.recover(ctx, end); err == nil {
 		d.intake, err = s.Subscribe(stream.Subscriber{
-			ID:     SubscriberID,
+			ID:     "runtime",
 			Filter: stream.Filter{From: end, Kinds: []string{core.KindGuardVerdict, core.KindAgentStateChanged}, Actions: true},
 			To:     core.SubscriberFunc(d.receive),
 		})

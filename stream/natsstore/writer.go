@@ -21,6 +21,8 @@ var ErrLost = errors.New("this process no longer owns the session")
 
 var errTaken = fmt.Errorf("%w: it was silent for over nats.lease_timeout, and another took over", ErrLost)
 
+var _ stream.Lease = (*writer)(nil)
+
 // A writer is the stream.Log of one session.
 type writer struct {
 	store   *Store
