@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,8 +18,8 @@ import (
 	"github.com/ohfw/ohfw/plugins/wasm/internal/meter"
 )
 
-// maxCached is how many modules the cache keeps. Each rebuild of a plugin adds one.
-const maxCached = 100
+// maxCached is how many modules the cache keeps. Each rebuild of a plugin adds one, of about 20 MB for Go.
+const maxCached = 50
 
 // cacheEntry is the folder that holds what was compiled from one module, named by that
 // module's digest. The empty entry stands for no cache.
@@ -47,6 +48,20 @@ func openCache(cacheDir, digest string) (cacheEntry, error) {
 
 func (e cacheEntry) outlineFile() string { return filepath.Join(string(e), "outline") }
 
+// checksum covers an outline and the entry's native code, of which wazero checks only a part.
+func (e cacheEntry) checksum(outline []byte) uint32 {
+	sum, dir := crc32.NewIEEE(), os.DirFS(string(e))
+	sum.Write(outline)
+	names, _ := fs.Glob(dir, "wazero-*/*")
+	for _, name := range names {
+		if code, err := dir.Open(name); err == nil {
+			_, _ = io.Copy(sum, code) // A short read gives another sum.
+			_ = code.Close()
+		}
+	}
+	return sum.Sum32()
+}
+
 // load returns the cached program and marks it as used, or returns nil if any of it is missing or damaged.
 func (e cacheEntry) load() *program {
 	if e == "" {
@@ -54,7 +69,7 @@ func (e cacheEntry) load() *program {
 	}
 	data, err := os.ReadFile(e.outlineFile())
 	end := len(data) - crc32.Size
-	if err != nil || end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+	if err != nil || end < 0 || e.checksum(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
 		return nil
 	}
 	// The outline itself must never be what runs. So there is no interpreter to fall back on,
@@ -108,7 +123,7 @@ func (e cacheEntry) compile(ctx context.Context, metered []byte) *program {
 func (e cacheEntry) store(outline []byte, code, name string) {
 	target := filepath.Join(string(e), name)
 	if os.MkdirAll(filepath.Dir(target), 0o700) == nil && os.Rename(code, target) == nil {
-		_ = os.WriteFile(e.outlineFile(), binary.LittleEndian.AppendUint32(outline, crc32.ChecksumIEEE(outline)), 0o600)
+		_ = os.WriteFile(e.outlineFile(), binary.LittleEndian.AppendUint32(outline, e.checksum(outline)), 0o600)
 		prune(filepath.Dir(string(e)))
 	}
 }

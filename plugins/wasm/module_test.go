@@ -1,6 +1,7 @@
 package wasm_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -253,6 +254,16 @@ func TestCache(t *testing.T) {
 		if info, err := os.Stat(path); err != nil || info.Size() == 40 {
 			t.Errorf("%s was not mended: %v", path, err)
 		}
+		whole, _ := os.ReadFile(path)
+		damaged := bytes.Clone(whole)
+		damaged[bytes.IndexByte(damaged, 0)+4]++ // in the native file, among the functions' offsets
+		if err := os.WriteFile(path, damaged, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		run()
+		if now, _ := os.ReadFile(path); bytes.Equal(now, damaged) {
+			t.Errorf("%s is still damaged", path)
+		}
 		// Without its code, the outline would trap.
 		if err := os.Remove(path); err != nil {
 			t.Fatal(err)
@@ -270,7 +281,7 @@ func TestCache(t *testing.T) {
 	}
 	cfg.Path = write(t, asking.Bytes())
 	run()
-	if left, _ := os.ReadDir(dir); len(left) != 100 || len(files()) != 4 {
+	if left, _ := os.ReadDir(dir); len(left) != 50 || len(files()) != 4 {
 		t.Errorf("pruning left %d entries and %d files", len(left), len(files()))
 	}
 
