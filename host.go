@@ -84,7 +84,8 @@ type Host struct {
 
 	mu       sync.Mutex
 	sessions map[string]*Session
-	ending   map[string]*Session // those that are closing
+	ending   map[string]*Session     // those that are closing
+	pins     map[string]func() error // releases, by settings file
 	closed   bool
 	opening  sync.WaitGroup
 }
@@ -92,7 +93,7 @@ type Host struct {
 // Open loads a host's plugins. Their processes and instances start on first use.
 func Open(ctx context.Context, cfg Config) (*Host, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	h := &Host{cfg: cfg, settings: config.Default(), store: cfg.Store, sessions: map[string]*Session{}, ending: map[string]*Session{}}
+	h := &Host{cfg: cfg, settings: config.Default(), store: cfg.Store, sessions: map[string]*Session{}, ending: map[string]*Session{}, pins: map[string]func() error{}}
 	if cfg.Settings != nil {
 		h.settings = *cfg.Settings
 	}
@@ -160,9 +161,6 @@ func (h *Host) inHome(names ...string) string {
 	}
 	return filepath.Join(h.settings.Home, filepath.Join(names...))
 }
-
-// settingsFiles returns what is protected too, except from commands in a workspace that holds it.
-func (h *Host) settingsFiles() []string { return []string{h.settings.File, h.settings.MCP.ConfigFile} }
 
 // protected returns what commands and plugins must never reach.
 func (h *Host) protected() []string {

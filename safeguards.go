@@ -18,10 +18,13 @@ var ErrUnguarded = errors.New("the agent's task began under safeguards that are 
 
 const safeguardsKey = "safeguards"
 
-// safeguards names what holds an agent back in this host, beyond the defaults.
+// safeguards names what holds an agent back in this host.
 func (h *Host) safeguards() []string {
 	names := slices.DeleteFunc(h.registry.Guards(), func(name string) bool { return name == h.sandbox.Guard().Name })
-	if h.settings.Sandbox.Enabled && !h.settings.Sandbox.Network {
+	if h.settings.Sandbox.Enabled {
+		names = append(names, "the sandbox")
+	}
+	if h.sandbox.Offline() {
 		names = append(names, "[sandbox] network = false")
 	}
 	return names

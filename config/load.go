@@ -16,6 +16,7 @@ import (
 	"github.com/knadh/koanf/providers/confmap"
 	"github.com/knadh/koanf/v2"
 
+	"github.com/ohfw/ohfw/internal/pin"
 	"github.com/ohfw/ohfw/internal/textfile"
 )
 
@@ -115,6 +116,9 @@ func (l *loader) load(opts Options) (Settings, *Error) {
 		}
 	}
 
+	if fault := checkPin(home, doc.File); fault != nil {
+		return Settings{}, fault
+	}
 	file, fault := l.readFile(doc.File)
 	if fault != nil {
 		return Settings{}, fault
@@ -132,12 +136,20 @@ func (l *loader) load(opts Options) (Settings, *Error) {
 	if s.MCP, fault = l.readMCP(doc.MCP); fault != nil {
 		return Settings{}, fault
 	}
-	if fault := l.refusal(); fault != nil {
+	if fault := cmp.Or(checkPin(home, s.MCP.ConfigFile), l.refusal()); fault != nil {
 		return Settings{}, fault
 	}
 	l.adaptCondenser(&s.Condenser)
 	s.seen, s.authFiles = append(l.seen, l.providerKeys(&s)...), l.authFiles
 	return s, s.validate()
+}
+
+// checkPin refuses a file that commands may have changed.
+func checkPin(home, path string) *Error {
+	if err := pin.Check(home, path); err != nil {
+		return &Error{Source: path, Cause: err.Error()}
+	}
+	return nil
 }
 
 // existing returns the path of a file in dir, or "" when there is surely none.

@@ -39,7 +39,7 @@ func (s *Sandbox) WatchGit(session, workspace string) *GitWatch {
 	state := s.session(session)
 	if state.git == nil || state.git.workspace != workspace {
 		state.git = &GitWatch{workspace: workspace, top: s.repositoryAround(workspace).top, seed: maphash.MakeSeed()}
-		state.git.settings = slices.DeleteFunc(slices.Clone(s.config.Settings), func(path string) bool { return !holds(workspace, path) })
+		state.git.settings = slices.DeleteFunc(slices.Clone(s.config.Settings), func(path string) bool { return !Holds(workspace, path) })
 		state.git.files = state.git.scan()
 	}
 	return state.git

@@ -32,7 +32,7 @@ func (s *Sandbox) Check(workspace string) (string, error) {
 			"the workspace %s contains the home folder, and the sandbox cannot leave out part of a workspace"+remedy, workspace)
 	}
 	for _, path := range s.config.Protected {
-		if holds(dir, path) {
+		if Holds(dir, path) {
 			return "", core.Errorf(core.ErrDenied,
 				"the workspace %s contains %s, which holds ohfw's settings, credentials or store, and the sandbox cannot leave out "+
 					"part of a workspace; keep it outside the workspace, or name another with --workspace", workspace, path)
@@ -43,8 +43,8 @@ func (s *Sandbox) Check(workspace string) (string, error) {
 	return dir, nil
 }
 
-// holds reports whether the real folder dir holds path, or a link on the way to it.
-func holds(dir, path string) bool {
+// Holds reports whether the real folder dir holds path, or a link on the way to it.
+func Holds(dir, path string) bool {
 	for ; !within(dir, resolve(path)); path = filepath.Dir(path) {
 		if path == filepath.Dir(path) {
 			return false
