@@ -32,4 +32,5 @@ type BrowseExtras struct {
 	LastBrowserActionError string   `json:"last_browser_action_error"`
 	FocusedElementBID      string   `json:"focused_element_bid"`
 	ImageURLs              []string `json:"image_urls,omitempty"` // the screenshot
+	Restarted              bool     `json:"restarted,omitempty"`  // earlier actions had another browser
 }

@@ -17,4 +17,5 @@ type IPythonExtras struct {
 	ImageURLs []string `json:"image_urls,omitempty"`
 	Failed    bool     `json:"failed,omitempty"` // the cell raised, was interrupted, or ended Python
 	TimedOut  bool     `json:"timed_out,omitempty"`
+	Restarted bool     `json:"restarted,omitempty"` // earlier cells ran in another process
 }

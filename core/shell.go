@@ -38,9 +38,10 @@ func (f *Flag) UnmarshalJSON(data []byte) error {
 
 // RunExtras are the extras of a run observation, whose content is the output alone.
 type RunExtras struct {
-	Command  string      `json:"command"`
-	Hidden   bool        `json:"hidden,omitempty"`
-	Metadata RunMetadata `json:"metadata"`
+	Command   string      `json:"command"`
+	Hidden    bool        `json:"hidden,omitempty"`
+	Metadata  RunMetadata `json:"metadata"`
+	Restarted bool        `json:"restarted,omitempty"` // earlier commands had the shell of an earlier run
 }
 
 // StillRunning is the exit code of a command that has not ended.

@@ -161,10 +161,23 @@ func (m *Manager) EndSession(ctx context.Context, id string) {
 	if s != nil {
 		s.detach()
 	}
+	endSession(ctx, id, m.all())
+	if m.ownsSandbox {
+		m.cfg.Sandbox.EndSession(id)
+	}
+}
+
+// Restart ends what one plugin runs for a session, as the session's end would.
+// Its stored values stay, and its next call starts afresh.
+func (m *Manager) Restart(ctx context.Context, session, name string) {
+	endSession(ctx, session, slices.DeleteFunc(m.all(), func(p *plugin) bool { return p.name != name }))
+}
+
+func endSession(ctx context.Context, id string, plugins []*plugin) {
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	var ending sync.WaitGroup
-	for _, p := range m.all() {
+	for _, p := range plugins {
 		v := p.enter()
 		ending.Go(func() {
 			defer v.calls.Done()
@@ -172,9 +185,6 @@ func (m *Manager) EndSession(ctx context.Context, id string) {
 		})
 	}
 	ending.Wait()
-	if m.ownsSandbox {
-		m.cfg.Sandbox.EndSession(id)
-	}
 }
 
 // Close closes every plugin, by force once ctx ends or five seconds have passed.

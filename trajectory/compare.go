@@ -133,7 +133,7 @@ func (c *comparison) flatten(lines []string, prefix string, o core.Object, e *co
 	for _, name := range sortedKeys(values) {
 		switch value := values[name]; {
 		case slices.Contains(volatileFields, name), name == "image_urls" && e.Observation == core.KindBrowse:
-		case name == "prefix" && e.Observation == core.KindRun: // the shell says there that the session was resumed
+		case (name == "prefix" || name == "restarted") && e.Observation == core.KindRun: // the shell says there that the session was resumed
 		case value[0] == '{':
 			lines = c.flatten(lines, prefix+"."+name, core.Object(value), e)
 		default:

@@ -26,6 +26,9 @@ type ReplayConfig struct {
 	// arguments approved, which the user approved in the recording; "" approves nothing.
 	// Do also gets the session's messages, which take no answer.
 	Do func(ctx context.Context, action core.Event, approved core.Object) (core.Event, error)
+	// Restart, if set, ends what a plugin runs for that session. It is called before
+	// an action whose recorded answer has extras.restarted, as after a resume.
+	Restart func(ctx context.Context, plugin string)
 	// Guards names the guards that Do applies. An action that another guard
 	// rewrote runs with the rewritten arguments.
 	Guards []string
@@ -165,6 +168,9 @@ func (r *replayer) relocate(args core.Object) core.Object {
 }
 
 func (r *replayer) repeat(ctx context.Context, a *recorded, was core.Event) (diff string, err error) {
+	if r.Restart != nil && was.Extras.Get("restarted") == "true" {
+		r.Restart(ctx, was.Handler)
+	}
 	now, err := r.Do(ctx, r.again(a.Event, a.final), r.relocate(a.approved))
 	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return "", err

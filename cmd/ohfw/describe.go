@@ -39,6 +39,8 @@ func describe(e core.Event) string {
 		return joinLines(text, e.Content, e.Extras.Get("args"))
 	case core.KindAgentStateChanged:
 		return joinLines(e.Extras.String("agent_state"), e.Extras.String("reason"))
+	case core.KindRunIPython:
+		return e.Content
 	case core.KindRun:
 		meta, status := e.Extras.Object("metadata"), ""
 		if code := meta.Get("exit_code"); code != "0" && code != "-1" && code != "" {

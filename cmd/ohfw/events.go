@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -107,6 +108,9 @@ func (o *eventsOptions) show(ctx context.Context, store stream.Store, session st
 }
 
 func (o *eventsOptions) showChain(ctx context.Context, store stream.Store, session string, p printer) error {
+	if end, err := store.Len(ctx, session); err == nil && o.chain >= end {
+		return fmt.Errorf("session %q has no event %d; its ids are below %d", session, o.chain, end)
+	}
 	for e, err := range stream.Chain(ctx, store, session, o.chain, 0) {
 		if err != nil {
 			return err

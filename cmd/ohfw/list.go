@@ -40,7 +40,9 @@ func (a *app) sessionsCommand() *cobra.Command {
 					if !s.Updated.IsZero() {
 						row[2] = s.Updated.Local().Format(time.DateTime)
 					}
-					if s.Problem != "" {
+					if strings.HasSuffix(s.Problem, stream.ErrUnfinished.Error()) {
+						row[3], row[4] = "unfinished", stream.ErrUnfinished.Error()
+					} else if s.Problem != "" {
 						row[3], row[4] = "unreadable", s.Problem
 					}
 					rows = append(rows, row)

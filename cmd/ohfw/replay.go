@@ -135,6 +135,7 @@ func (r *replay) execute(ctx context.Context, cfg trajectory.ReplayConfig) (err 
 		}
 	}
 	cfg.Workspace = scratch.Dir
+	cfg.Restart = func(ctx context.Context, plugin string) { host.Plugins().Restart(ctx, session.ID(), plugin) }
 	cfg.Skip = func(action core.Event) string {
 		if action.Action == core.KindCallToolMCP && !r.network {
 			return "an MCP server could act outside the copy; --network allows it"

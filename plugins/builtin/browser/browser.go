@@ -51,7 +51,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 		"/Applications/Chromium.app/Contents/MacOS/Chromium", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 	}, "browser", "Chromium or Chrome (on Debian: apt install chromium)")
 	p := &plugin{box: box, timeout: cmp.Or(config.Timeout, 2*time.Minute)}
-	p.browsers = kit.NewResidents(func(ctx context.Context, call *sdk.Call) (*chromium, error) {
+	p.browsers = kit.NewResidents(core.KindBrowse, func(ctx context.Context, call *sdk.Call) (*chromium, error) {
 		return start(ctx, box, config, call.Session, p.workspace(call))
 	})
 	browse := sdk.Handle(core.KindBrowse, browseDescription, p.browse)
@@ -106,7 +106,7 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, steps []step, want wis
 		deadline := time.Now().Add(timeout)
 		late := fmt.Sprintf(` at the timeout of %v; for more time, raise "timeout"`, timeout)
 		bounds := p.box.Output(call.Session)
-		extras := core.BrowseExtras{TriggerByAction: call.Kind}
+		extras := core.BrowseExtras{TriggerByAction: call.Kind, Restarted: replaced}
 		last, err := b.perform(ctx, steps, deadline)
 		if ctx.Err() != nil || !b.Alive() {
 			post(b.current().session, page.StopLoading, struct{}{})

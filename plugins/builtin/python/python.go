@@ -31,7 +31,7 @@ const description = `Run a cell of Python in the workspace. Variables, imports a
 // Plugin returns the plugin "python", whose processes run in box. It starts nothing.
 func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 	path, unavailable := kit.Find(config.Path, []string{"python3", "python"}, "python", "Python 3.9 or later")
-	kernels := kit.NewResidents(func(ctx context.Context, call *sdk.Call) (*kernel, error) {
+	kernels := kit.NewResidents(core.KindRunIPython, func(ctx context.Context, call *sdk.Call) (*kernel, error) {
 		return startKernel(ctx, box, path, call)
 	})
 	handler := sdk.Handle(core.KindRunIPython, description, func(ctx context.Context, call *sdk.Call, args core.IPythonArgs) (sdk.Result, error) {
@@ -52,7 +52,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 			}
 			return sdk.Result{
 				Content: output.Clip(kit.Lines(before, done.output, done.remark(timeout), git.Report()), output.Limit),
-				Extras:  core.ObjectOf(core.IPythonExtras{Code: args.Code, Failed: !done.ok || done.timedOut, TimedOut: done.timedOut}),
+				Extras:  core.ObjectOf(core.IPythonExtras{Code: args.Code, Failed: !done.ok || done.timedOut, TimedOut: done.timedOut, Restarted: replaced}),
 				Images:  done.images.Files,
 			}, nil
 		})

@@ -108,7 +108,7 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, args core.RunArgs) (sd
 		metadata.Suffix = kit.Lines(metadata.Suffix, "["+confined+" Most other files are unreadable. The user can add paths under [sandbox].]")
 	}
 	metadata.Suffix = kit.Lines(metadata.Suffix, git.Report())
-	extras := core.RunExtras{Command: args.Command, Hidden: args.Hidden, Metadata: metadata}
+	extras := core.RunExtras{Command: args.Command, Hidden: args.Hidden, Metadata: metadata, Restarted: strings.HasPrefix(metadata.Prefix, resumed)}
 	return sdk.Result{Content: content, Extras: core.ObjectOf(extras)}, nil
 }
 

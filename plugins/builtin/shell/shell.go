@@ -11,6 +11,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
+	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
@@ -235,14 +236,37 @@ func (s *shell) restore(call *sdk.Call) {
 	if s.static {
 		return
 	}
-	if value, found, _ := call.KV().Get(dirKey); found {
-		if dir, ok := strings.CutPrefix(string(value), s.workspace+"\x00"); ok {
-			s.dir, s.saved = dir, dir
-		}
-		if s.agent == "" {
-			s.remark = "[The session was resumed, which ended its earlier shell. " + lostState + ".]"
+	value, found, _ := call.KV().Get(dirKey)
+	last, kept := strings.CutPrefix(string(value), s.workspace+"\x00")
+	if !found {
+		last, found = lastFolder(call)
+		_, kept = sandbox.Locate(s.workspace, last)
+	}
+	if kept && last != "" {
+		s.dir = last
+	}
+	if found && s.agent == "" {
+		if s.remark = resumed; s.dir != last {
+			s.remark = kit.Lines(resumed, "[This one starts in "+s.dir+".]")
 		}
 	}
+}
+
+const resumed = "[The session was resumed, which ended its earlier shell. " + lostState + ".]"
+
+// lastFolder returns where the log says that the main shell was, and whether there was one.
+func lastFolder(call *sdk.Call) (dir string, found bool) {
+	static := core.NoID
+	for e := range kit.History(call, core.KindRun) {
+		switch {
+		case e.Agent != "":
+		case e.Args.Get("is_static") == "true":
+			static = e.ID
+		case e.Action == "" && !e.Answers(static):
+			dir, found = e.Extras.Object("metadata").String("working_dir"), true
+		}
+	}
+	return dir, found
 }
 
 func (s *shell) save(call *sdk.Call) {

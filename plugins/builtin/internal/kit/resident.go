@@ -19,12 +19,13 @@ type Program interface {
 // Residents keeps one program running for each session.
 type Residents[P Program] struct {
 	Sessions[*slot[P]]
+	kind  string
 	start func(context.Context, *sdk.Call) (P, error)
 }
 
-// NewResidents returns Residents whose programs come from start.
-func NewResidents[P Program](start func(context.Context, *sdk.Call) (P, error)) *Residents[P] {
-	r := &Residents[P]{start: start}
+// NewResidents returns Residents whose programs come from start, and give observations of one kind.
+func NewResidents[P Program](kind string, start func(context.Context, *sdk.Call) (P, error)) *Residents[P] {
+	r := &Residents[P]{kind: kind, start: start}
 	r.New = func(*sdk.Call) *slot[P] { return &slot[P]{turn: make(chan struct{}, 1)} }
 	r.End = (*slot[P]).end
 	return r
@@ -80,6 +81,11 @@ func (r *Residents[P]) renew(ctx context.Context, call *sdk.Call, s *slot[P]) er
 		// Without a store, only the remark about a resumed session is lost.
 		if _, s.replaced, _ = call.KV().Get("started"); !s.replaced {
 			_ = call.KV().Put("started", []byte("1"))
+			for e := range History(call, r.kind) {
+				if s.replaced = e.Action == ""; s.replaced {
+					break
+				}
+			}
 		}
 	}
 	return nil
