@@ -241,14 +241,24 @@ func (w *writer) Append(line []byte) error {
 	}
 	err := w.write(w.ctx, m, event, w.count+1)
 	if errors.Is(err, errConflict) {
-		if err = errTaken; under != "" {
-			w.store.discard(under, 0)
-		}
+		err = errTaken
+	}
+	if under != "" && errors.Is(err, ErrLost) {
+		w.discardUnnamed(under)
 	}
 	if err != nil {
 		return w.fail(err)
 	}
 	return nil
+}
+
+// discardUnnamed removes the parts of a lost writer's last event, unless that was stored after all.
+func (w *writer) discardUnnamed(under string) {
+	ctx, cancel := briefly()
+	defer cancel()
+	if next, err := w.store.log.after(ctx, w.subject, w.seq); err == nil && next.Header.Get(partsHeader) != under {
+		w.store.discard(under, 0)
+	}
 }
 
 // Sync has nothing to flush, as NATS has acknowledged every append.
