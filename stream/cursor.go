@@ -36,7 +36,7 @@ func (f *Filter) match(e *core.Event) bool {
 const (
 	batchEvents = 1024
 	batchBytes  = 1 << 20
-	smallBatch  = 16
+	idleBatch   = 64 // the most room that an idle cursor keeps
 )
 
 // cursor is one reader's place in the log. While it keeps up, appends fill its
@@ -45,10 +45,10 @@ const (
 type cursor struct {
 	filter Filter
 	wake   chan struct{}
-	spare  []core.Event // the batch that the reader has
+	spare  []*core.Event // the batch that the reader has
 
 	// Guarded by Stream.mu.
-	queue  []core.Event
+	queue  []*core.Event // shared among cursors, and never changed
 	bytes  int
 	behind bool
 	next   int64 // while behind: the first id that is not in the queue
@@ -70,7 +70,14 @@ func (s *Stream) detach(c *cursor) {
 	s.cursors = slices.DeleteFunc(s.cursors, func(other *cursor) bool { return other == c })
 }
 
-func (s *Stream) offer(c *cursor, e *core.Event) {
+// offer passes a new event to every cursor. The caller holds s.mu.
+func (s *Stream) offer(e *core.Event) {
+	for _, c := range s.cursors {
+		c.offer(e)
+	}
+}
+
+func (c *cursor) offer(e *core.Event) {
 	if c.behind || !c.filter.match(e) {
 		return
 	}
@@ -80,7 +87,7 @@ func (s *Stream) offer(c *cursor, e *core.Event) {
 		}
 		return
 	}
-	c.queue, c.bytes = s.add(c.queue, e), c.bytes+e.Size()
+	c.queue, c.bytes = append(c.queue, e), c.bytes+e.Size()
 	if len(c.queue) == 1 {
 		c.poke()
 	}
@@ -93,29 +100,9 @@ func (c *cursor) poke() {
 	}
 }
 
-// spare returns an empty batch unless it is large. That goes to the pool, from
-// which the collector takes it, so that an idle session holds little.
-func (s *Stream) spare(batch []core.Event) []core.Event {
-	if cap(batch) <= smallBatch {
-		return batch
-	}
-	s.batches.Put(new(batch))
-	return nil
-}
-
-// add appends e to a batch, moving to a pooled one when a small one is full.
-func (s *Stream) add(batch []core.Event, e *core.Event) []core.Event {
-	if len(batch) == cap(batch) && len(batch) >= smallBatch/2 && len(batch) <= smallBatch {
-		if pooled, ok := s.batches.Get().(*[]core.Event); ok {
-			batch = append(*pooled, batch...)
-		}
-	}
-	return append(batch, *e)
-}
-
 // take returns the next events, which stay valid until the next take, and the
 // id up to which they cover the log. With nothing to read it reports idle.
-func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto int64, idle bool, err error) {
+func (s *Stream) take(ctx context.Context, c *cursor) (batch []*core.Event, upto int64, idle bool, err error) {
 	clear(c.spare)
 	s.mu.Lock()
 	if upto = s.next; len(c.queue) > 0 || !c.behind {
@@ -123,8 +110,8 @@ func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto 
 			upto = c.next
 		}
 		c.queue, c.spare, c.bytes = c.spare[:0], c.queue, 0
-		if idle = len(c.spare) == 0; idle {
-			c.queue, c.spare = s.spare(c.queue), s.spare(c.spare)
+		if idle = len(c.spare) == 0; idle && cap(c.queue)+cap(c.spare) > idleBatch {
+			c.queue, c.spare = nil, nil
 		}
 		s.mu.Unlock()
 		return c.spare, upto, idle, nil
@@ -137,14 +124,14 @@ func (s *Stream) take(ctx context.Context, c *cursor) (batch []core.Event, upto 
 
 // fetch reads a batch for a cursor that is behind, from the store's events
 // between from and upto, and returns the id that follows those that it read.
-func (s *Stream) fetch(ctx context.Context, c *cursor, from, upto int64) ([]core.Event, int64, error) {
+func (s *Stream) fetch(ctx context.Context, c *cursor, from, upto int64) ([]*core.Event, int64, error) {
 	batch, next, size := c.spare[:0], from, 0
 	for e, err := range s.Read(ctx, from) {
 		if err != nil {
 			return nil, 0, err
 		}
 		if next++; c.filter.match(&e) {
-			batch = s.add(batch, &e)
+			batch = append(batch, new(e))
 		}
 		if size += e.Size(); next == upto || len(batch) == batchEvents || size >= batchBytes {
 			break
@@ -175,7 +162,7 @@ func (s *Stream) Follow(ctx context.Context, f Filter) iter.Seq2[core.Event, err
 			ended := context.Cause(s.ctx)
 			batch, _, idle, err := s.take(ctx, c)
 			for _, e := range batch {
-				if !yield(e) {
+				if !yield(*e) {
 					return nil
 				}
 			}

@@ -83,8 +83,6 @@ func (p *maskedProgress) Write(text []byte) (int, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, c := range s.cursors {
-		s.offer(c, &e)
-	}
+	s.offer(&e)
 	return len(text), nil
 }

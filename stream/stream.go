@@ -58,8 +58,6 @@ type Stream struct {
 	subscribers []*Subscription
 	moved       signal // a subscriber has handled events or stopped
 
-	batches sync.Pool // of *[]core.Event, which idle cursors have given up
-
 	closing  sync.Once
 	closeErr error
 }
@@ -188,9 +186,7 @@ func (s *Stream) append(e core.Event, claimant bool) (core.Event, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.next++
-	for _, c := range s.cursors {
-		s.offer(c, &e)
-	}
+	s.offer(new(e))
 	return e, nil
 }
 

@@ -51,6 +51,7 @@ type Subscription struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	saved  time.Time
+	copies []core.Event // room for a Batcher's next few events
 
 	// Guarded by Stream.mu.
 	status  Status
@@ -58,7 +59,10 @@ type Subscription struct {
 	waiting bool
 }
 
-const cursorBucket = "cursors"
+const (
+	cursorBucket = "cursors"
+	keptCopies   = 8
+)
 
 func (c *Subscriber) key() string { return strconv.Quote(c.ID) + c.Callback }
 
@@ -129,16 +133,27 @@ func (sub *Subscription) run() {
 // so that a slow one gets on even if every run is cut short.
 const saveEvery = 50 * time.Millisecond
 
-func (sub *Subscription) deliver(batch []core.Event, upto int64) {
+func (sub *Subscription) deliver(batch []*core.Event, upto int64) {
 	batcher, _ := sub.cfg.To.(Batcher)
+	var copies []core.Event
+	if batcher != nil {
+		copies = slices.Grow(sub.copies, len(batch))
+		for _, e := range batch {
+			copies = append(copies, *e)
+		}
+		defer clear(copies)
+		if cap(copies) <= keptCopies {
+			sub.copies = copies[:0]
+		}
+	}
 	for len(batch) > 0 && sub.ctx.Err() == nil {
 		done := 1
 		sub.try(func() (err error) {
 			if batcher == nil {
-				return sub.cfg.To.Receive(sub.ctx, batch[0])
+				return sub.cfg.To.Receive(sub.ctx, *batch[0])
 			}
 			done = len(batch)
-			done, err = batcher.ReceiveBatch(sub.ctx, batch)
+			done, err = batcher.ReceiveBatch(sub.ctx, copies[len(copies)-len(batch):])
 			return err
 		})
 		batch = batch[min(max(done, 1), len(batch)):]

@@ -108,7 +108,7 @@ func (s *Set) Hide(text string) string {
 
 // HideObject hides secrets at any depth of a valid object, however they are escaped.
 func (s *Set) HideObject(o core.Object) core.Object {
-	if s.Empty() || !s.In(string(o)) && !strings.Contains(string(o), `\`) {
+	if o == "" || s.Empty() || !s.In(string(o)) && !strings.Contains(string(o), `\`) {
 		return o
 	}
 	return o.MapText(s.Hide)
@@ -119,10 +119,14 @@ func (s *Set) HideEvent(e *core.Event) {
 	if s.Empty() {
 		return
 	}
-	plain := *e
-	e.Content = s.Hide(e.Content)
-	e.Args, e.Extras, e.More = s.HideObject(e.Args), s.HideObject(e.Extras), s.HideObject(e.More)
-	e.Masked = e.Masked || *e != plain
+	if hidden := s.Hide(e.Content); hidden != e.Content {
+		e.Content, e.Masked = hidden, true
+	}
+	for _, o := range [...]*core.Object{&e.Args, &e.Extras, &e.More} {
+		if hidden := s.HideObject(*o); hidden != *o {
+			*o, e.Masked = hidden, true
+		}
+	}
 }
 
 // Writer hides secrets even when they are split across writes, by holding back
