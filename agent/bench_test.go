@@ -54,7 +54,7 @@ func BenchmarkLargeStep(b *testing.B) {
 	for _, c := range []struct {
 		name                    string
 		tools, argument, output int
-	}{{"500-tools", 500, 0, 0}, {"1MB-argument", 1, 1 << 20, 0}, {"10MB-output", 1, 0, 10 << 20}} {
+	}{{"120-tools", 120, 0, 0}, {"500-tools", 500, 0, 0}, {"1MB-argument", 1, 1 << 20, 0}, {"10MB-output", 1, 0, 10 << 20}} {
 		text, output := strings.Repeat(line, c.argument/len(line)), strings.Repeat(line, c.output/len(line))
 		turns := []llmtest.Turn{llmtest.Call("tool_0", string(core.Object(`{"first":true}`).With("text", text)))}
 		for i := 2; i < steps; i++ {
@@ -79,6 +79,9 @@ func BenchmarkLargeStep(b *testing.B) {
 		var r registry.Registry
 		must(b, r.Add(plugin))
 		for _, name := range []string{"openai", "anthropic"} {
+			if name == "openai" && c.tools > 128 { // It takes no more.
+				continue
+			}
 			b.Run(c.name+"/"+name, func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {

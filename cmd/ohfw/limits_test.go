@@ -9,10 +9,8 @@ import (
 	"image"
 	"image/png"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -38,7 +36,7 @@ func filler(size int) string { return strings.Repeat("some words ", size/11+1)[:
 // BenchmarkLimits runs ohfw just under and then over each limit, with its memory
 // capped. It fails on a wrong outcome, and reports the peak of resident memory.
 func BenchmarkLimits(b *testing.B) {
-	home, timer := newHome(b), testenv.Need(b, "time")
+	home := newHome(b)
 	wasm, process := filepath.Join(testenv.Root(), "examples", "wasm-think"), filepath.Join(testenv.Root(), "examples", "process-wordcount")
 	if out, err := command(b, home, b.TempDir(), "actions", "--build", "--plugin", wasm, "--plugin", process).CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, out)
@@ -113,22 +111,21 @@ func BenchmarkLimits(b *testing.B) {
 			n          int
 		}{{"under", c.accepted, c.under}, {"over", c.refusing, c.over}} {
 			b.Run(c.name+"/"+side.name, func(b *testing.B) {
-				t, dir, peak := c.make(side.n), filepath.Join(b.TempDir(), "work"), filepath.Join(b.TempDir(), "peak")
+				t, dir := c.make(side.n), filepath.Join(b.TempDir(), "work")
+				var report func()
 				for b.Loop() {
 					b.StopTimer()
 					writeFiles(b, dir, t.files)
-					args := []string{"-q", "-f", "%M", "-o", peak, "prlimit", fmt.Sprint("--data=", memoryCap), binary(b), "run", "--script", "-"}
-					cmd := exec.CommandContext(b.Context(), timer, append(args, t.flags...)...)
-					cmd.Dir, cmd.Env, cmd.Stdin = dir, environ(home), strings.NewReader(t.script)
+					cmd := command(b, home, dir, append([]string{"run", "--script", "-"}, t.flags...)...)
+					cmd.Args = append([]string{"prlimit", fmt.Sprint("--data=", memoryCap)}, cmd.Args...)
+					cmd.Stdin, report = strings.NewReader(t.script), measurePeak(b, cmd)
 					b.StartTimer()
 					out, _ := cmd.CombinedOutput()
 					if !regexp.MustCompile(side.want).Match(out) || side.name == "under" && regexp.MustCompile(c.refusing).Match(out) {
 						b.Fatalf("want %s in:\n%.1500s", side.want, out)
 					}
 				}
-				text, _ := os.ReadFile(peak)
-				kib, _ := strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
-				b.ReportMetric(kib/1024, "peak-MiB")
+				report()
 			})
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/ohfw/ohfw/core"
@@ -47,6 +46,18 @@ func writeFiles(b *testing.B, dir string, files map[string]string) {
 	}
 	if err != nil {
 		b.Fatal(err)
+	}
+}
+
+// measurePeak puts cmd under GNU time, as a direct child's peak would include this
+// process's memory. Call report once cmd has ended.
+func measurePeak(b *testing.B, cmd *exec.Cmd) (report func()) {
+	file := filepath.Join(b.TempDir(), "peak")
+	cmd.Path, cmd.Args = testenv.Need(b, "time"), append([]string{"time", "-q", "-f", "%M", "-o", file}, cmd.Args...)
+	return func() {
+		text, _ := os.ReadFile(file)
+		kib, _ := strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
+		b.ReportMetric(kib/1024, "peak-MiB")
 	}
 }
 
@@ -127,14 +138,14 @@ func BenchmarkGrowth(b *testing.B) {
 		}
 		for _, args := range []string{"events --tail=50", "events --json", "events", "check", "run --script=/dev/null --session"} {
 			b.Run(id+"/"+args, func(b *testing.B) {
-				var cmd *exec.Cmd
+				var report func()
 				for b.Loop() {
-					cmd = command(b, home, b.TempDir(), append(strings.Fields(args), id)...)
-					if cmd.Stdout = io.Discard; cmd.Run() != nil {
+					cmd := command(b, home, b.TempDir(), append(strings.Fields(args), id)...)
+					if cmd.Stdout, report = io.Discard, measurePeak(b, cmd); cmd.Run() != nil {
 						b.Fatal("it failed")
 					}
 				}
-				b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, "peak-MiB")
+				report()
 			})
 		}
 	}

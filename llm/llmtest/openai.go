@@ -45,7 +45,10 @@ func (openAI) decode(req *Request, thought func(string) string) error {
 		return err
 	}
 	req.Model = body.Model
-	if body.Tools != nil && len(body.Tools) == 0 || len(body.Tools) > 128 {
+	if len(body.Tools) > 128 {
+		return errors.New("'tools': array too long; it may have 128 items")
+	}
+	if body.Tools != nil && len(body.Tools) == 0 {
 		return errors.New("tools: expected an array of 1 to 128 items")
 	}
 	for _, t := range body.Tools {

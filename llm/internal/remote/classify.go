@@ -185,6 +185,9 @@ func (m *Model) remedy(e *llm.Error, r *refusal) string {
 		return "try again later, or change [llm] model"
 	default:
 	}
+	if r.mentions("'tools': array too long") {
+		return "offer fewer tools, by loading fewer plugins or MCP servers, or change [llm] model"
+	}
 	for _, hint := range [][]string{
 		{"temperature", "temperature"}, {"top_p", "top_p"}, {"top_k", "top_k"}, {"seed", "seed"},
 		{"reasoning_effort", "effort", "thinking"}, {"max_output_tokens", "max_tokens", "max_completion_tokens"},
