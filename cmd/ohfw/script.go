@@ -38,8 +38,7 @@ func openScript(path string) (script, error) {
 
 func readScript(name string, r io.Reader) script {
 	return func(yield func(core.Event, error) bool) {
-		lines := bufio.NewScanner(r)
-		lines.Buffer(nil, core.MaxEventSize-1024) // The rest is for the id, time and source.
+		lines := textfile.Lines(r, core.MaxEventSize-1024) // The rest is for the id, time and source.
 		n := 1
 		for ; lines.Scan(); n++ {
 			if strings.TrimSpace(lines.Text()) == "" {

@@ -1,10 +1,13 @@
 package textfile
 
 import (
+	"bufio"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 )
 
 func TestRead(t *testing.T) {
@@ -76,4 +79,15 @@ func FuzzTOMLLine(f *testing.F) {
 			t.Errorf("line %d is past the end", line)
 		}
 	})
+}
+
+func TestLinesThatArriveInPieces(t *testing.T) {
+	var got []string
+	lines := Lines(iotest.OneByteReader(strings.NewReader("one\r\n\ntwo\nthree\n0123456789")), 8)
+	for lines.Scan() {
+		got = append(got, lines.Text())
+	}
+	if strings.Join(got, "|") != "one||two|three" || !errors.Is(lines.Err(), bufio.ErrTooLong) {
+		t.Errorf("got %q, %v", got, lines.Err())
+	}
 }

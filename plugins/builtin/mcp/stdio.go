@@ -17,6 +17,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/internal/textfile"
 	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
@@ -92,8 +93,7 @@ func (l *link) spawn() (transport official.Transport, end func(error, <-chan str
 // keepMessages copies the lines that are JSON-RPC to messages, and the others to
 // log: servers print banners on stdout, and the SDK would hang up at the first.
 func keepMessages(messages, log io.Writer, stdout io.Reader) error {
-	lines := bufio.NewScanner(stdout)
-	lines.Buffer(nil, core.MaxEventSize)
+	lines := textfile.Lines(stdout, core.MaxEventSize)
 	for lines.Scan() {
 		line, to := bytes.TrimSpace(lines.Bytes()), log
 		if bytes.HasPrefix(line, []byte("{")) && core.Object(line).String("jsonrpc") == "2.0" {

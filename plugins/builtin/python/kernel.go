@@ -1,7 +1,6 @@
 package python
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ohfw/ohfw/internal/picture"
+	"github.com/ohfw/ohfw/internal/textfile"
 	"github.com/ohfw/ohfw/plugins/builtin/internal/kit"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/plugins/sdk"
@@ -90,8 +90,7 @@ func startKernel(ctx context.Context, box *sandbox.Sandbox, path string, call *s
 
 func (k *kernel) listen() {
 	defer close(k.replies)
-	lines := bufio.NewScanner(k.child.Out)
-	lines.Buffer(nil, 2*maxImageBytes)
+	lines := textfile.Lines(k.child.Out, 2*maxImageBytes)
 	for lines.Scan() {
 		var r reply
 		if json.Unmarshal(lines.Bytes(), &r) != nil {
