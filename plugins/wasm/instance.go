@@ -77,6 +77,11 @@ func (in *instance) instantiate(p *program) error {
 	if err := in.memory.reserve(cfg.Memory); err != nil {
 		return guest.Crashed("its memory of %s cannot be reserved: %v; lower [limits] memory in its plugin.toml", sizeText(cfg.Memory), err)
 	}
+	for _, first := range p.compiled.ExportedMemories() { // wazero cannot take a refusal of these pages.
+		if in.memory.Reallocate(uint64(first.Min())*pageSize) == nil {
+			return guest.Crashed("%v", in.memory.refused)
+		}
+	}
 	in.self = context.WithValue(context.Background(), instanceKey{}, in)
 	config := wazero.NewModuleConfig().WithName("").WithArgs(cfg.Name).WithStartFunctions().
 		WithStdout(output{in, false}).WithStderr(output{in, true}).
@@ -139,7 +144,7 @@ func (in *instance) view(what string, address, size uint32) ([]byte, error) {
 // endCall drops everything that belongs to the caller.
 func (in *instance) endCall() {
 	in.call.end()
-	in.call, in.waiting, in.stderr, in.memory.refused = call{}, nil, nil, false
+	in.call, in.waiting, in.stderr, in.memory.refused = call{}, nil, nil, nil
 }
 
 // maxDetails bounds the output and stack trace that an error carries.
@@ -159,8 +164,8 @@ func (in *instance) explain(err error) error {
 		details = "\n\n" + strings.ToValidUTF8(details[:min(len(details), maxDetails)], "?")
 	}
 	switch {
-	case in.memory.refused:
-		return guest.Crashed("it ran out of memory at %s; %s%s", sizeText(in.guest.cfg.Memory), memoryRemedy, details)
+	case in.memory.refused != nil:
+		return guest.Crashed("%v%s", in.memory.refused, details)
 	case strings.HasSuffix(cause, "stack overflow"):
 		return guest.Crashed("its call stack overflowed, at a size that [limits] memory cannot raise; it must recurse less deeply")
 	}

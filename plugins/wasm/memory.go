@@ -1,6 +1,7 @@
 package wasm
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/tetratelabs/wazero/experimental"
@@ -17,7 +18,7 @@ const (
 type memory struct {
 	bytes   []byte
 	limit   int64
-	refused bool // the guest asked for more than the limit
+	refused error // why it last could not grow
 }
 
 // Allocate implements [experimental.MemoryAllocator].
@@ -26,13 +27,12 @@ func (m *memory) Allocate(_, _ uint64) experimental.LinearMemory { return m }
 // Reallocate implements [experimental.LinearMemory].
 func (m *memory) Reallocate(size uint64) []byte {
 	if size > uint64(m.limit) {
-		m.refused = true
+		m.refused = fmt.Errorf("it ran out of memory at %s; %s", sizeText(m.limit), memoryRemedy)
 		return nil
 	}
-	if size <= uint64(cap(m.bytes)) {
-		m.bytes = m.bytes[:size]
-	} else {
-		m.bytes = append(make([]byte, 0, min(2*size, uint64(m.limit))), m.bytes...)[:size]
+	if err := m.grow(int(size)); err != nil {
+		m.refused = fmt.Errorf("the system refused it %s of memory: %w; free some, or raise the host's limit", sizeText(int64(size)), err)
+		return nil
 	}
 	return m.bytes[:size:size]
 }

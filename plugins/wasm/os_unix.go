@@ -6,14 +6,26 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
-// reserve maps the whole limit outside Go's heap. Pages cost nothing until they are
-// touched, growing copies nothing, and release gives them back at once.
+// reserve maps the whole limit outside Go's heap. Only what grow has made
+// writable counts against the process's limits, growing copies nothing, and release gives it all back at once.
 func (m *memory) reserve(limit int64) error {
-	mapped, err := syscall.Mmap(-1, 0, int(limit), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	mapped, err := syscall.Mmap(-1, 0, int(limit), syscall.PROT_NONE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 	m.bytes, m.limit = mapped[:0], limit
 	return err
+}
+
+func (m *memory) grow(size int) error {
+	if size > len(m.bytes) {
+		if err := unix.Mprotect(m.bytes[len(m.bytes):size], unix.PROT_READ|unix.PROT_WRITE); err != nil {
+			return err
+		}
+		m.bytes = m.bytes[:size]
+	}
+	return nil
 }
 
 func (m *memory) release() {
