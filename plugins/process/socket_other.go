@@ -3,9 +3,10 @@
 package process
 
 import (
-	"github.com/ohfw/ohfw/plugins/internal/guest"
 	"net"
 	"os"
+
+	"github.com/ohfw/ohfw/plugins/internal/guest"
 )
 
 func socketPair() (*net.UnixConn, *os.File, error) {
