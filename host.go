@@ -125,7 +125,7 @@ func (h *Host) open(ctx context.Context) (err error) {
 		secretEnv[name] = s.Secrets[name]
 	}
 	h.sandbox = sandbox.New(sandbox.Config{
-		Disabled: !s.Sandbox.Enabled, NoNetwork: !s.Sandbox.Network, Read: s.Sandbox.Read, Write: s.Sandbox.Write,
+		Disabled: !s.Sandbox.Enabled, NoNetwork: !s.Sandbox.Network, UnixSockets: s.Sandbox.UnixSockets, Read: s.Sandbox.Read, Write: s.Sandbox.Write,
 		PassEnv: s.Sandbox.Env, Env: s.Sandbox.RuntimeStartupEnvVars, SecretEnv: secretEnv, Secrets: &h.secrets,
 		Protected: protected, Settings: h.settingsFiles(), CacheDir: h.inHome("cache", "workspaces"), SpillDir: h.inHome("cache", "output"),
 	})

@@ -147,6 +147,8 @@ type Sandbox struct {
 	Read    []string `koanf:"read"`
 	Write   []string `koanf:"write"`
 	Network bool     `koanf:"network"`
+	// UnixSockets lets commands make Unix sockets where the kernel cannot confine them.
+	UnixSockets bool `koanf:"unix_sockets"`
 	// Env names variables of the host that commands inherit.
 	Env []string `koanf:"env"`
 	// RuntimeStartupEnvVars are variables that are set for commands.

@@ -49,7 +49,7 @@ func startConfined(cmd *exec.Cmd, rules *policy) error {
 	}
 	defer unix.Close(ruleset)
 	thread := onSpareThread(func() {
-		if err = confineThread(ruleset, rules.network); err == nil {
+		if err = confineThread(ruleset, rules); err == nil {
 			err = cmd.Start()
 		}
 	})
@@ -80,7 +80,7 @@ func onSpareThread(f func()) int {
 // keptCapabilities let root treat the workspace's files as root does.
 const keptCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_NET_BIND_SERVICE
 
-func confineThread(ruleset int, network bool) error {
+func confineThread(ruleset int, rules *policy) error {
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var caps [2]unix.CapUserData
 	if err := unix.Capget(&header, &caps[0]); err != nil {
@@ -92,7 +92,7 @@ func confineThread(ruleset int, network bool) error {
 		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
 		unix.Capset(&header, &caps[0]),
 		ll.LandlockRestrictSelf(ruleset, 0),
-		filterThread(network),
+		filterThread(rules),
 	)
 	if err != nil {
 		return fmt.Errorf("entering the sandbox: %w", err)

@@ -59,8 +59,13 @@ func (s *Sandbox) Describe(o Options) Report {
 	since(2, "it cannot gain privileges")
 	since(3, "other files cannot be truncated")
 	since(6, "other processes cannot be signalled")
-	since(6, "abstract Unix sockets of other processes are out of reach")
-	since(9, "Unix sockets elsewhere, such as those of Docker, D-Bus and SSH agents, are out of reach")
+	const sockets = "Unix sockets elsewhere, such as those of Docker, D-Bus and SSH agents, are out of reach"
+	if s.hasUnixSockets(o) || !r.Confined {
+		since(6, "abstract Unix sockets of other processes are out of reach")
+		since(socketsABI, sockets)
+	} else {
+		since(2, sockets+", as it can make none but pairs")
+	}
 	switch {
 	case s.hasNetwork(o):
 		add(false, "the network is cut", "it is allowed, loopback included")

@@ -11,9 +11,9 @@ import (
 const canFilter = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
 
 // filterThread refuses, with seccomp, the few calls that Landlock does not cover:
-// shedding the mark of markProcess, reading the kernel's keyrings, and without
-// network any socket that is not local.
-func filterThread(network bool) error {
+// shedding the mark of markProcess, reading the kernel's keyrings, and making the
+// sockets that the policy leaves out.
+func filterThread(p *policy) error {
 	if !canFilter {
 		return nil
 	}
@@ -45,9 +45,19 @@ func filterThread(network bool) error {
 	on(unix.SYS_PRLIMIT64, load(arg1), equals(unix.RLIMIT_LOCKS, 0, 5),
 		load(arg2), equals(0, 0, 2), load(arg2+4), equals(0, 1, 0), fail(unix.EPERM), allow)
 	on(unix.SYS_KEYCTL, fail(unix.ENOSYS))
-	if !network {
-		on(unix.SYS_SOCKET, load(arg0), equals(unix.AF_UNIX, 2, 0), equals(unix.AF_NETLINK, 1, 0), fail(unix.EACCES), allow)
-		on(unix.SYS_IO_URING_SETUP, fail(unix.ENOSYS))
+	allowIf := func(allowed bool) op {
+		if allowed {
+			return allow
+		}
+		return fail(unix.EACCES)
+	}
+	on(unix.SYS_SOCKET, load(arg0), equals(unix.AF_UNIX, 0, 1), allowIf(p.unixSockets), equals(unix.AF_NETLINK, 0, 1), allow, allowIf(p.network))
+	// Half of a pair of datagram sockets can still send to any address.
+	const socketType = 0xf // without its flags
+	on(unix.SYS_SOCKETPAIR, load(arg1), op{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: socketType},
+		equals(unix.SOCK_STREAM, 2, 0), equals(unix.SOCK_SEQPACKET, 1, 0), allowIf(p.unixSockets), allow)
+	if !p.network || !p.unixSockets {
+		on(unix.SYS_IO_URING_SETUP, fail(unix.ENOSYS)) // A ring makes sockets without a system call.
 	}
 	program = append(program, allow)
 	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}

@@ -26,9 +26,10 @@ type grant struct {
 
 // policy is what one confined process may do.
 type policy struct {
-	grants  []grant
-	network bool
-	home    string
+	grants      []grant
+	network     bool
+	unixSockets bool // it may make them
+	home        string
 
 	workspace string
 	hidden    []string // real paths that no wider grant includes
@@ -58,7 +59,7 @@ var (
 )
 
 func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
-	p := &policy{network: s.hasNetwork(o), home: temp}
+	p := &policy{network: s.hasNetwork(o), unixSockets: s.hasUnixSockets(o), home: temp}
 	if o.Workspace != "" {
 		p.workspace = resolve(o.Workspace)
 	}
@@ -126,6 +127,15 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 }
 
 func (s *Sandbox) hasNetwork(o Options) bool { return !s.config.NoNetwork && (!o.Bare || o.Network) }
+
+// socketsABI is the version of Landlock from which grants cover Unix sockets.
+const socketsABI = 9
+
+// hasUnixSockets reports whether a process may make Unix sockets. Before socketsABI
+// it could connect them to Docker or D-Bus, and have programs run outside the sandbox.
+func (s *Sandbox) hasUnixSockets(o Options) bool {
+	return s.abi >= socketsABI || !canFilter || o.UnixSockets || s.config.UnixSockets && !o.Bare
+}
 
 func (s *Sandbox) inHome(names []string) []string {
 	var paths []string

@@ -25,6 +25,8 @@ type Options struct {
 	// the program, Read, Write and a temporary folder of the process's own, which
 	// is also its home. There is no network unless Network is set.
 	Bare, Network bool
+	// UnixSockets is [Config.UnixSockets] for one trusted program that cannot start without them.
+	UnixSockets bool
 	// Apart, if set, names a program that commands must not be able to tamper with.
 	// It gets home and temporary folders of its own, and starts in that home.
 	Apart string

@@ -25,6 +25,9 @@ type Config struct {
 	Disabled bool
 	// NoNetwork cuts the network of every confined process, loopback included.
 	NoNetwork bool
+	// UnixSockets lets commands make Unix sockets where Landlock is too old to confine
+	// them. There they can then reach every socket that the user can, such as Docker's.
+	UnixSockets bool
 	// Read and Write are further files and folders for commands. "~/" is the home folder.
 	Read, Write []string
 	// PassEnv names further variables of the host that commands get. A name may end in "*".
@@ -110,6 +113,9 @@ func (s *Sandbox) Confines() bool { return s.Available() && !s.config.Disabled }
 
 // Offline reports whether the network is to be cut: that was asked for, and the sandbox is not disabled.
 func (s *Sandbox) Offline() bool { return s.config.NoNetwork && !s.config.Disabled }
+
+// RefusesUnixSockets reports whether commands cannot make Unix sockets at all; see [Config.UnixSockets].
+func (s *Sandbox) RefusesUnixSockets() bool { return s.Confines() && !s.hasUnixSockets(Options{}) }
 
 // Output returns how to bound a session's output: with the host's secrets masked,
 // and spilled to a folder that the session's processes may read.

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,6 +33,10 @@ func TestMain(m *testing.M) {
 			err = p.Wait()
 		}
 		fmt.Println(err)
+	case role[0] == "pair":
+		kind, _ := strconv.Atoi(role[1])
+		_, err := syscall.Socketpair(syscall.AF_UNIX, kind|syscall.SOCK_CLOEXEC, 0)
+		fmt.Print(err == nil)
 	default:
 		conn, err := net.Dial(role[0], role[1])
 		if err == nil {
@@ -240,6 +245,9 @@ func TestHostIsOutOfReachAndUnconfined(t *testing.T) {
 func TestSockets(t *testing.T) {
 	t.Parallel()
 	open, cut := newBox(t, Config{}), newBox(t, Config{NoNetwork: true})
+	old, opened := newBox(t, Config{}), newBox(t, Config{UnixSockets: true})
+	old.abi, opened.abi = min(old.abi, socketsABI-1), min(old.abi, socketsABI-1)
+	confinesSockets := open.abi >= socketsABI
 	w, outside := t.TempDir(), t.TempDir()
 	listen := func(network, address string) string {
 		l, err := net.Listen(network, address)
@@ -251,6 +259,8 @@ func TestSockets(t *testing.T) {
 	must(t, err)
 	defer packets.Close()
 	tcp, udp := listen("tcp", "127.0.0.1:0"), "udp "+packets.LocalAddr().String()
+	own, foreign, abstract := listen("unix", w+"/s"), listen("unix", outside+"/agent"), listen("unix", "@"+outside)
+	pair := func(kind int) string { return fmt.Sprint("pair ", kind) }
 	self, err := os.Executable()
 	must(t, err)
 	for _, c := range []struct {
@@ -264,14 +274,25 @@ func TestSockets(t *testing.T) {
 		{open, Options{Bare: true}, tcp, false},
 		{cut, Options{}, tcp, false},
 		{cut, Options{}, udp, false},
-		{cut, Options{}, listen("unix", w+"/s"), true},
-		{open, Options{}, listen("unix", outside+"/agent"), open.abi < 9},
-		{open, Options{}, listen("unix", "@"+outside), open.abi < 6},
+		{cut, Options{}, own, confinesSockets},
+		{open, Options{}, foreign, false},
+		{open, Options{}, abstract, false},
+		{open, Options{}, pair(syscall.SOCK_DGRAM), confinesSockets},
+		{old, Options{}, tcp, true},
+		{old, Options{}, own, false},
+		{old, Options{}, pair(syscall.SOCK_STREAM), true},
+		{old, Options{}, pair(syscall.SOCK_SEQPACKET), true},
+		{old, Options{}, pair(syscall.SOCK_DGRAM), false},
+		{old, Options{}, pair(syscall.SOCK_RAW), false},
+		{old, Options{UnixSockets: true}, own, true},
+		{opened, Options{}, own, true},
+		{opened, Options{}, foreign, !confinesSockets},
+		{opened, Options{Bare: true, Write: []string{"."}}, own, false},
 	} {
 		cmd := exec.Command(self)
 		cmd.Env, c.options.Workspace = []string{"OHFW_TEST_ROLE=" + c.target, "GORACE=atexit_sleep_ms=0"}, w
 		if out, err := run(c.box, c.options, cmd); err != nil || !strings.HasPrefix(out, strconv.FormatBool(c.want)) {
-			t.Errorf("%s with %+v: %q, %v", c.target, c.options, out, err)
+			t.Errorf("%s with ABI %d and %+v: %q, %v", c.target, c.box.abi, c.options, out, err)
 		}
 	}
 }
@@ -369,7 +390,7 @@ func TestWithoutLandlock(t *testing.T) {
 		s.abi = c.abi
 		verdict, _ := s.Guard().Func(t.Context(), nil)
 		r := s.Describe(Options{})
-		if verdict.Decision != c.decision || !strings.Contains(r.Summary, c.summary) || !strings.Contains(fmt.Sprint(r.NotEnforced), "Docker") ||
+		if verdict.Decision != c.decision || !strings.Contains(r.Summary, c.summary) || strings.Contains(fmt.Sprint(r.Enforced), "Docker") != (c.abi > 0 && canFilter) ||
 			strings.Contains(fmt.Sprint(r.Enforced), "writes only") != (c.abi > 0) {
 			t.Errorf("%+v gave %+v and %+v", c, verdict, r)
 		}

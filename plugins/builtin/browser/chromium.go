@@ -64,7 +64,8 @@ type chromium struct {
 }
 
 func start(ctx context.Context, box *sandbox.Sandbox, config Config, session string, files workspace) (*chromium, error) {
-	options := sandbox.Options{Session: session, Bare: true, Network: !config.NoNetwork}
+	// Chromium locks its profile with a Unix socket. Pages have no way to make one.
+	options := sandbox.Options{Session: session, Bare: true, Network: !config.NoNetwork, UnixSockets: true}
 	if program, err := filepath.EvalSymlinks(config.Path); err == nil {
 		if _, err := os.Stat(filepath.Join(filepath.Dir(program), "icudtl.dat")); err == nil {
 			options.Read = []string{filepath.Dir(program)} // an unpacked Chromium

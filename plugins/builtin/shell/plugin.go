@@ -106,6 +106,9 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, args core.RunArgs) (sd
 	}
 	if metadata.ExitCode > 0 && p.box.Confines() && strings.Contains(strings.ToLower(content), "permission denied") {
 		metadata.Suffix = kit.Lines(metadata.Suffix, "["+confined+" Most other files are unreadable. The user can add paths under [sandbox].]")
+		if p.box.RefusesUnixSockets() {
+			metadata.Suffix = kit.Lines(metadata.Suffix, "[On this kernel they cannot make Unix sockets either, unless the user sets [sandbox] unix_sockets. TCP on loopback is an alternative.]")
+		}
 	}
 	metadata.Suffix = kit.Lines(metadata.Suffix, git.Report())
 	extras := core.RunExtras{Command: args.Command, Hidden: args.Hidden, Metadata: metadata, Restarted: strings.HasPrefix(metadata.Prefix, resumed)}
