@@ -57,7 +57,7 @@ func (s *Sandbox) Describe(o Options) Report {
 	since(2, "it reads only those, system folders and toolchains")
 	since(2, "the environment and memory of other processes are out of reach")
 	since(2, "it cannot gain privileges")
-	since(3, "other files cannot be truncated")
+	add(r.Confined && (canFilter || s.abi >= truncateABI), "other files cannot be truncated", fmt.Sprint("needs Landlock ABI ", truncateABI))
 	since(6, "other processes cannot be signalled")
 	const sockets = "Unix sockets elsewhere, such as those of Docker, D-Bus and SSH agents, are out of reach"
 	if s.hasUnixSockets(o) || !r.Confined {

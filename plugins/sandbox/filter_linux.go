@@ -11,8 +11,8 @@ import (
 const canFilter = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
 
 // filterThread refuses, with seccomp, the few calls that Landlock does not cover:
-// shedding the mark of markProcess, reading the kernel's keyrings, and making the
-// sockets that the policy leaves out.
+// shedding the mark of markProcess, reading the kernel's keyrings, making the
+// sockets that the policy leaves out, and truncating what is not open for writing.
 func filterThread(p *policy) error {
 	if !canFilter {
 		return nil
@@ -25,6 +25,7 @@ func filterThread(p *policy) error {
 	// Offsets in struct seccomp_data. Those of arguments are their low halves.
 	const number, architecture, arg0, arg1, arg2 = 0, 4, 16, 24, 32
 	load := func(offset uint32) op { return op{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset} }
+	mask := func(k uint32) op { return op{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: k} }
 	equals := func(k uint32, skipIfSo, skipIfNot uint8) op {
 		return op{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: k, Jt: skipIfSo, Jf: skipIfNot}
 	}
@@ -54,10 +55,23 @@ func filterThread(p *policy) error {
 	on(unix.SYS_SOCKET, load(arg0), equals(unix.AF_UNIX, 0, 1), allowIf(p.unixSockets), equals(unix.AF_NETLINK, 0, 1), allow, allowIf(p.network))
 	// Half of a pair of datagram sockets can still send to any address.
 	const socketType = 0xf // without its flags
-	on(unix.SYS_SOCKETPAIR, load(arg1), op{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: socketType},
+	on(unix.SYS_SOCKETPAIR, load(arg1), mask(socketType),
 		equals(unix.SOCK_STREAM, 2, 0), equals(unix.SOCK_SEQPACKET, 1, 0), allowIf(p.unixSockets), allow)
-	if !p.network || !p.unixSockets {
-		on(unix.SYS_IO_URING_SETUP, fail(unix.ENOSYS)) // A ring makes sockets without a system call.
+	if !p.truncates {
+		on(unix.SYS_TRUNCATE, fail(unix.EACCES))
+		on(unix.SYS_OPENAT2, fail(unix.ENOSYS)) // Its flags are out of a filter's sight.
+		opens := map[uint32]uint32{unix.SYS_OPENAT: arg2}
+		if runtime.GOARCH == "amd64" {
+			const sysOpen = 2
+			opens[sysOpen] = arg1
+		}
+		for call, flags := range opens {
+			on(call, load(flags), mask(unix.O_TRUNC|unix.O_ACCMODE),
+				equals(unix.O_TRUNC|unix.O_RDONLY, 1, 0), equals(unix.O_TRUNC|unix.O_ACCMODE, 0, 1), fail(unix.EACCES), allow)
+		}
+	}
+	if !p.network || !p.unixSockets || !p.truncates {
+		on(unix.SYS_IO_URING_SETUP, fail(unix.ENOSYS)) // A ring does all this without a system call.
 	}
 	program = append(program, allow)
 	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}

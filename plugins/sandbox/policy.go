@@ -29,6 +29,7 @@ type policy struct {
 	grants      []grant
 	network     bool
 	unixSockets bool // it may make them
+	truncates   bool // it may truncate files by name, as Landlock holds that to its grants
 	home        string
 
 	workspace string
@@ -59,7 +60,7 @@ var (
 )
 
 func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
-	p := &policy{network: s.hasNetwork(o), unixSockets: s.hasUnixSockets(o), home: temp}
+	p := &policy{network: s.hasNetwork(o), unixSockets: s.hasUnixSockets(o), truncates: s.abi >= truncateABI, home: temp}
 	if o.Workspace != "" {
 		p.workspace = resolve(o.Workspace)
 	}
@@ -128,8 +129,8 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 
 func (s *Sandbox) hasNetwork(o Options) bool { return !s.config.NoNetwork && (!o.Bare || o.Network) }
 
-// socketsABI is the version of Landlock from which grants cover Unix sockets.
-const socketsABI = 9
+// The versions of Landlock from which grants cover truncation and Unix sockets.
+const truncateABI, socketsABI = 3, 9
 
 // hasUnixSockets reports whether a process may make Unix sockets. Before socketsABI
 // it could connect them to Docker or D-Bus, and have programs run outside the sandbox.

@@ -20,7 +20,7 @@ import (
 	"github.com/ohfw/ohfw/internal/testenv"
 )
 
-// TestMain lets the test binary play a host, and a client of the tests' sockets.
+// TestMain lets the test binary play a host, and a program that tries one system call.
 func TestMain(m *testing.M) {
 	switch role := strings.Fields(os.Getenv("OHFW_TEST_ROLE")); {
 	case len(role) == 0:
@@ -33,6 +33,12 @@ func TestMain(m *testing.M) {
 			err = p.Wait()
 		}
 		fmt.Println(err)
+	case role[0] == "truncate":
+		fmt.Print(os.Truncate(role[1], 0) == nil)
+	case role[0] == "open":
+		flags, _ := strconv.Atoi(role[2])
+		_, err := syscall.Open(role[1], flags, 0)
+		fmt.Print(err == nil)
 	case role[0] == "pair":
 		kind, _ := strconv.Atoi(role[1])
 		_, err := syscall.Socketpair(syscall.AF_UNIX, kind|syscall.SOCK_CLOEXEC, 0)
@@ -242,6 +248,38 @@ func TestHostIsOutOfReachAndUnconfined(t *testing.T) {
 	starts.Wait()
 }
 
+// play reports whether the test binary succeeds in a role.
+func play(t *testing.T, s *Sandbox, o Options, role string) bool {
+	t.Helper()
+	self, err := os.Executable()
+	must(t, err)
+	cmd := exec.Command(self)
+	cmd.Env = []string{"OHFW_TEST_ROLE=" + role, "GORACE=atexit_sleep_ms=0"}
+	out, err := run(s, o, cmd)
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", role, err, out)
+	}
+	return strings.HasPrefix(out, "true")
+}
+
+func TestTruncation(t *testing.T) {
+	t.Parallel()
+	outside, o := put(t, t.TempDir(), map[string]string{"f": "kept"}), Options{Workspace: t.TempDir()}
+	current, old := newBox(t, Config{Read: []string{outside}}), newBox(t, Config{Read: []string{outside}})
+	old.abi = truncateABI - 1
+	for _, s := range []*Sandbox{current, old} {
+		for _, way := range []string{"truncate %s", "open %s " + strconv.Itoa(os.O_TRUNC), "open %s " + strconv.Itoa(syscall.O_ACCMODE|os.O_TRUNC)} {
+			works(t, s, o, "echo long > own; echo x > own; truncate -s 1 own; test $(wc -c < own) = 1")
+			if play(t, s, o, fmt.Sprintf(way, outside+"/f")) || readSmall(outside+"/f") != "kept" {
+				t.Errorf("with ABI %d, %q reached a file that is only readable", s.abi, way)
+			}
+			if got := play(t, s, o, fmt.Sprintf(way, "own")); got != (s.abi >= truncateABI) {
+				t.Errorf("with ABI %d, %q in the workspace gave %v", s.abi, way, got)
+			}
+		}
+	}
+}
+
 func TestSockets(t *testing.T) {
 	t.Parallel()
 	open, cut := newBox(t, Config{}), newBox(t, Config{NoNetwork: true})
@@ -261,8 +299,6 @@ func TestSockets(t *testing.T) {
 	tcp, udp := listen("tcp", "127.0.0.1:0"), "udp "+packets.LocalAddr().String()
 	own, foreign, abstract := listen("unix", w+"/s"), listen("unix", outside+"/agent"), listen("unix", "@"+outside)
 	pair := func(kind int) string { return fmt.Sprint("pair ", kind) }
-	self, err := os.Executable()
-	must(t, err)
 	for _, c := range []struct {
 		box     *Sandbox
 		options Options
@@ -289,10 +325,8 @@ func TestSockets(t *testing.T) {
 		{opened, Options{}, foreign, !confinesSockets},
 		{opened, Options{Bare: true, Write: []string{"."}}, own, false},
 	} {
-		cmd := exec.Command(self)
-		cmd.Env, c.options.Workspace = []string{"OHFW_TEST_ROLE=" + c.target, "GORACE=atexit_sleep_ms=0"}, w
-		if out, err := run(c.box, c.options, cmd); err != nil || !strings.HasPrefix(out, strconv.FormatBool(c.want)) {
-			t.Errorf("%s with ABI %d and %+v: %q, %v", c.target, c.box.abi, c.options, out, err)
+		if c.options.Workspace = w; play(t, c.box, c.options, c.target) != c.want {
+			t.Errorf("%s with ABI %d and %+v: want %v", c.target, c.box.abi, c.options, c.want)
 		}
 	}
 }
