@@ -43,6 +43,8 @@ func byKeyboard(t *testing.T, b *tab) {
 	b.see("#create-error", "not a valid name")
 	b.press(kb.Backspace, kb.Backspace, kb.Enter)
 	b.until(`document.activeElement.id === "message"`)
+	b.see("#facts", "0 events")
+	b.until(`!document.querySelector("#notice").checkVisibility()`)
 	b.press("Go.", kb.Enter)
 	b.see(".ask", "first")
 	b.see(".row.open", "awaits approval")

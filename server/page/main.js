@@ -100,7 +100,8 @@ async function route() {
   const remember = coalesce(async () => signal.aborted || history.replaceState(null, "", `#${place}`), 400);
   byId("session").hidden = false;
   if (/^\d+$/.test(place.get("event") ?? "")) session.jump(Number(place.get("event")));
-  if (document.activeElement === document.body) byId(session.log.length ? "timeline" : "message").focus();
+  // A field of a dialog that has just closed keeps the focus until the next frame.
+  if (document.activeElement === document.body || !document.activeElement?.checkVisibility()) byId(session.log.length ? "timeline" : "message").focus();
 }
 
 /** @returns {Promise<void>} */

@@ -74,7 +74,7 @@ export class Log {
   load(id) {
     const from = id - (id % block);
     // Dragging the scroll bar passes many blocks; the one where it stops is asked for again.
-    if (id < 0 || this.#events.has(id) || this.#loading.has(from) || this.#loading.size >= 2) return;
+    if (id < 0 || id >= this.length || this.#events.has(id) || this.#loading.has(from) || this.#loading.size >= 2) return;
     this.#loading.add(from);
     void attempt(async () => {
       try {
