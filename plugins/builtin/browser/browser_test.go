@@ -118,7 +118,8 @@ func TestPages(t *testing.T) {
 	})
 
 	v.step(t, "long page", func() {
-		url := v.page("/long", largePage()[:200_000]+`</a><div><div style="position:fixed;bottom:0"><button>Banner</button></div></div>`)
+		const anyFont = `<style>p{margin:0;height:31px;white-space:nowrap}</style>`
+		url := v.page("/long", anyFont+largePage()[:200_000]+`</a><div><div style="position:fixed;bottom:0"><button>Banner</button></div></div>`)
 		v.open(url).shows("Paragraph 0 ", "more below", "Banner").hides("characters cut")
 		v.do("scroll(0, 20000)").shows("more above", "Paragraph 650 ").hides("Paragraph 0 ")
 		if v.browse(url).shows("Paragraph 0 ", "characters cut"); len(v.last.Content) > output.Limit {
