@@ -81,6 +81,7 @@ type Host struct {
 	plugins  *plugins.Manager
 	agent    agent.Config
 	owned    []io.Closer
+	watched  []string // see plainSettings
 
 	mu       sync.Mutex
 	sessions map[string]*Session
@@ -119,6 +120,7 @@ func (h *Host) open(ctx context.Context) (err error) {
 		}
 		h.owned = append(h.owned, h.store)
 	}
+	h.watched = h.plainSettings()
 	protected := h.protected()
 	secretEnv := map[string]string{}
 	for _, name := range s.Sandbox.Secrets {
@@ -127,12 +129,12 @@ func (h *Host) open(ctx context.Context) (err error) {
 	h.sandbox = sandbox.New(sandbox.Config{
 		Disabled: !s.Sandbox.Enabled, NoNetwork: !s.Sandbox.Network, UnixSockets: s.Sandbox.UnixSockets, Read: s.Sandbox.Read, Write: s.Sandbox.Write,
 		PassEnv: s.Sandbox.Env, Env: s.Sandbox.RuntimeStartupEnvVars, SecretEnv: secretEnv, Secrets: &h.secrets,
-		Protected: protected, Settings: h.settingsFiles(), CacheDir: h.inHome("cache", "workspaces"), SpillDir: h.inHome("cache", "output"),
+		Protected: protected, Settings: h.watched, CacheDir: h.inHome("cache", "workspaces"), SpillDir: h.inHome("cache", "output"),
 	})
 	h.owned = append(h.owned, h.sandbox)
 	h.plugins = plugins.New(plugins.Config{
 		Registry: &h.registry, Store: h.store, Sandbox: h.sandbox, CacheDir: h.inHome("cache"), InstallDir: h.inHome("plugins"),
-		Protected: slices.Concat(protected, h.settingsFiles()), Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,
+		Protected: slices.Concat(protected, h.watched), Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,
 		Logger: h.cfg.Logger, Linked: h.cfg.Linked,
 	})
 	if err := h.configureAgent(); err != nil {
@@ -164,7 +166,7 @@ func (h *Host) inHome(names ...string) string {
 
 // protected returns what commands and plugins must never reach.
 func (h *Host) protected() []string {
-	credentials := slices.DeleteFunc(h.settings.PrivateFiles(), func(path string) bool { return slices.Contains(h.settingsFiles(), path) })
+	credentials := slices.DeleteFunc(h.settings.PrivateFiles(), func(path string) bool { return slices.Contains(h.watched, path) })
 	paths := slices.Concat([]string{h.settings.Home}, credentials, h.cfg.Protected)
 	if files, ok := h.store.(*stream.FileStore); ok {
 		paths = append(paths, files.Dir())

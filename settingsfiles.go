@@ -2,6 +2,7 @@ package ohfw
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -10,9 +11,16 @@ import (
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
-// settingsFiles returns what is protected, except from commands in a workspace that holds it.
-func (h *Host) settingsFiles() []string {
-	return slices.DeleteFunc([]string{h.settings.File, h.settings.MCP.ConfigFile}, func(path string) bool { return path == "" })
+// plainSettings returns the settings files that hold no credential. Unlike the
+// other private files, they may lie in a workspace.
+func (h *Host) plainSettings() []string {
+	return slices.DeleteFunc([]string{h.settings.File, h.settings.MCP.ConfigFile}, func(path string) bool {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			return path == ""
+		}
+		text, _ := textfile.Read(path)
+		return h.secrets.In(string(text))
+	})
 }
 
 // pinSettings pins the settings files that commands in a workspace can change,
@@ -24,7 +32,7 @@ func (h *Host) pinSettings(workspace string) error {
 	workspace, _ = filepath.EvalSymlinks(workspace) // If it is missing, it holds nothing.
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, path := range h.settingsFiles() {
+	for _, path := range h.watched {
 		if workspace == "" || h.pins[path] != nil || !sandbox.Holds(workspace, path) {
 			continue
 		}
@@ -33,9 +41,6 @@ func (h *Host) pinSettings(workspace string) error {
 			return fmt.Errorf("%s is in the workspace, and cannot be watched for changes: %w; move it out, or make OHFW_HOME writable", path, err)
 		}
 		h.pins[path] = release
-		if text, _ := textfile.Read(path); h.secrets.In(string(text)) {
-			h.cfg.Logger.Warn("commands can read the credentials in a settings file that lies in the workspace; move it out, or use environment variables", "file", path)
-		}
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -123,10 +122,7 @@ func (b *testbed) checkSandbox(ctx context.Context) diagnosis {
 
 func (b *testbed) checkWorkspace() diagnosis {
 	const remedy = "run ohfw in a project's folder, or name one with --workspace"
-	dir, err := filepath.Abs(cmp.Or(b.Settings().Core.WorkspaceBase, "."))
-	if err == nil {
-		dir, err = b.Sandbox().Check(dir)
-	}
+	dir, err := usableWorkspace(b.Host)
 	if err != nil {
 		return explained(err, remedy)
 	}

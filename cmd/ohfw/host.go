@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"path/filepath"
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/internal/plain"
@@ -100,6 +101,15 @@ func (a *app) instrument(ctx context.Context, cfg *ohfw.Config) error {
 		exporter.Shutdown(ctx)
 	})
 	return err
+}
+
+// usableWorkspace returns a new session's workspace, or why commands and file actions would be denied there.
+func usableWorkspace(host *ohfw.Host) (string, error) {
+	dir, err := filepath.Abs(host.Settings().Core.WorkspaceBase)
+	if err != nil {
+		return "", err
+	}
+	return host.Sandbox().Check(dir)
 }
 
 // withoutModel adjusts a host that may never need its model, so that bad model

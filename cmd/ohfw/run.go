@@ -144,12 +144,14 @@ func (r *run) check(ctx context.Context) error {
 	if r.script != nil {
 		return nil
 	}
-	if r.task == "" && r.id != "" {
+	isNew := r.id == ""
+	if !isNew {
 		_, err := r.host.Store().Len(ctx, r.id)
-		if err == nil || !errors.Is(err, stream.ErrNotFound) {
+		switch isNew = errors.Is(err, stream.ErrNotFound); {
+		case r.task != "":
+		case !isNew:
 			return err
-		}
-		if r.approve || r.reject || !r.interactive() {
+		case r.approve || r.reject || !r.interactive():
 			return usagef("%w; give a task to start it", err)
 		}
 	}
@@ -158,6 +160,9 @@ func (r *run) check(ctx context.Context) error {
 	}
 	if settings.LLM.Model == "" {
 		return errNoModel
+	}
+	if _, err := usableWorkspace(r.host); err != nil && isNew && (settings.Agent.EnableCmd || settings.Agent.EnableEditor) {
+		return usagef("%w", err)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -19,8 +18,7 @@ import (
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/config"
-	"github.com/ohfw/ohfw/internal/textfile"
-	"github.com/ohfw/ohfw/plugins/sandbox"
+	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/server"
 )
 
@@ -30,7 +28,6 @@ type serveOptions struct {
 	idle    time.Duration
 
 	madeToken bool
-	exposed   bool // the settings file holds the token, and commands could read it
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -62,8 +59,8 @@ func (a *app) serveCommand() *cobra.Command {
 
 func (a *app) serve(ctx context.Context, host *ohfw.Host, o *serveOptions) error {
 	settings := host.Settings()
-	if o.exposed && host.Sandbox().Confines() {
-		return usagef("%s holds the server's token and is in the workspace, so commands could approve their own actions; move it out, or set OHFW_SERVER_TOKEN instead", settings.File)
+	if _, err := usableWorkspace(host); err != nil { // Clients may name others.
+		a.log.Warn("commands and file actions will be denied: " + plain.Text(err.Error()))
 	}
 	listener, err := net.Listen("tcp", settings.Server.Address)
 	if err != nil {
@@ -143,24 +140,12 @@ func (a *app) announce(settings config.Settings, address string, o *serveOptions
 	return forget, err
 }
 
-// exposed reports whether a file is in the default workspace, where the sandbox cannot hide it.
-func exposed(settings config.Settings, file string) bool {
-	workspace, _ := filepath.Abs(settings.Core.WorkspaceBase)
-	workspace, err := filepath.EvalSymlinks(workspace)
-	_, inside := sandbox.Locate(workspace, file)
-	return err == nil && inside
-}
-
-// configure settles the token, and keeps commands away from the file that holds it.
+// configure settles the address and the token.
 func (o *serveOptions) configure(cfg *ohfw.Config) {
 	withoutModel(cfg)
 	s := cfg.Settings
 	s.Server.Address = cmp.Or(o.address, s.Server.Address)
 	if o.madeToken = s.Server.Token == ""; o.madeToken {
 		s.Server.Token = rand.Text()
-	} else if text, _ := textfile.Read(s.File); bytes.Contains(text, []byte(s.Server.Token)) {
-		if o.exposed = exposed(*s, s.File); !o.exposed {
-			cfg.Protected = append(cfg.Protected, s.File)
-		}
 	}
 }

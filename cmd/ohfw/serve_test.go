@@ -198,8 +198,10 @@ func TestServeKeepsTheTokenFromCommands(t *testing.T) {
 	s.Token = token
 	search(s, out, filepath.Join(granted, "ohfw.toml"))
 
-	refused := command(t, home, workspace, "serve", "--address", "127.0.0.1:0", "--config", "local.toml")
-	if said, _ := refused.CombinedOutput(); refused.ProcessState.ExitCode() != exitUsage || !strings.Contains(string(said), "move it out") {
-		t.Errorf("got %s", said)
+	s = startServing(t, home, workspace, out, "--config", "local.toml")
+	s.Token = token
+	s.post("sessions", core.Object(`{"id":"s"}`))
+	if got := s.run("?wait=60", "cat local.toml"); !strings.Contains(got, "keep it outside the workspace") {
+		t.Errorf("a command beside the token gave %q", got)
 	}
 }
