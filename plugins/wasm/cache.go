@@ -47,11 +47,13 @@ func openCache(cacheDir, digest string) (cacheEntry, error) {
 }
 
 func (e cacheEntry) outlineFile() string { return filepath.Join(string(e), "outline") }
+func (e cacheEntry) imageFile() string   { return filepath.Join(string(e), "image") }
 
-// checksum covers an outline and the entry's native code, of which wazero checks only a part.
-func (e cacheEntry) checksum(outline []byte) uint32 {
+// checksum covers an outline, an image and the entry's native code, of which wazero checks only a part.
+func (e cacheEntry) checksum(outline, image []byte) uint32 {
 	sum, dir := crc32.NewIEEE(), os.DirFS(string(e))
 	sum.Write(outline)
+	sum.Write(image)
 	names, _ := fs.Glob(dir, "wazero-*/*")
 	for _, name := range names {
 		if code, err := dir.Open(name); err == nil {
@@ -62,35 +64,37 @@ func (e cacheEntry) checksum(outline []byte) uint32 {
 	return sum.Sum32()
 }
 
-// load returns the cached program and marks it as used, or returns nil if any of it is missing or damaged.
-func (e cacheEntry) load() *program {
+// load returns the cached program and the image of its memory, and marks them as used.
+// It returns nil if anything is missing or damaged.
+func (e cacheEntry) load() (*program, []byte) {
 	if e == "" {
-		return nil
+		return nil, nil
 	}
-	data, err := os.ReadFile(e.outlineFile())
+	data, _ := os.ReadFile(e.outlineFile()) // The checksum shows a failed read.
+	image, _ := os.ReadFile(e.imageFile())
 	end := len(data) - crc32.Size
-	if err != nil || end < 0 || e.checksum(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
-		return nil
+	if end < 0 || e.checksum(data[:end], image) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil, nil
 	}
 	// The outline itself must never be what runs. So there is no interpreter to fall back on,
 	// and with workers whose context has ended, wazero can only find the code or fail.
 	p, err := newProgram(wazero.NewRuntimeConfigCompiler(), string(e))
 	if err != nil {
-		return nil
+		return nil, nil
 	}
 	ended, cancel := context.WithCancel(experimental.WithCompilationWorkers(context.Background(), 2))
 	cancel()
 	if p.compile(ended, data[:end]) != nil {
 		p.close()
-		return nil
+		return nil, nil
 	}
 	_ = os.Chtimes(string(e), time.Time{}, time.Now())
-	return p
+	return p, image
 }
 
 // compile compiles a metered module and stores the result. It returns nil if the module
 // or the folder is at fault.
-func (e cacheEntry) compile(ctx context.Context, metered []byte) *program {
+func (e cacheEntry) compile(ctx context.Context, metered meter.Module) *program {
 	if e == "" || os.MkdirAll(string(e), 0o700) != nil {
 		return nil
 	}
@@ -101,29 +105,29 @@ func (e cacheEntry) compile(ctx context.Context, metered []byte) *program {
 	}
 	defer os.RemoveAll(scratch)
 	whole, outlined := filepath.Join(scratch, "whole"), filepath.Join(scratch, "outline")
-	p, err := compile(ctx, metered, whole)
+	p, err := compile(ctx, metered.Code, whole)
 	if err != nil {
 		return nil
 	}
 	// Compiling the outline shows what wazero calls its code.
-	outline := meter.Outline(metered)
+	outline := metered.Outline()
 	if named, err := compile(ctx, outline, outlined); err == nil {
 		named.close()
 		code, _ := fs.Glob(os.DirFS(whole), "*/*")
 		name, _ := fs.Glob(os.DirFS(outlined), "*/*")
 		if len(code) == 1 && len(name) == 1 {
-			e.store(outline, filepath.Join(whole, code[0]), name[0])
+			e.store(outline, metered.Image, filepath.Join(whole, code[0]), name[0])
 		}
 	}
 	return p
 }
 
-// store moves native code to its name in the entry, and writes the outline.
+// store moves native code to its name in the entry, and writes the image and the outline.
 // The checksum makes a torn write read as a miss.
-func (e cacheEntry) store(outline []byte, code, name string) {
+func (e cacheEntry) store(outline, image []byte, code, name string) {
 	target := filepath.Join(string(e), name)
-	if os.MkdirAll(filepath.Dir(target), 0o700) == nil && os.Rename(code, target) == nil {
-		_ = os.WriteFile(e.outlineFile(), binary.LittleEndian.AppendUint32(outline, e.checksum(outline)), 0o600)
+	if os.MkdirAll(filepath.Dir(target), 0o700) == nil && os.Rename(code, target) == nil && os.WriteFile(e.imageFile(), image, 0o600) == nil {
+		_ = os.WriteFile(e.outlineFile(), binary.LittleEndian.AppendUint32(outline, e.checksum(outline, image)), 0o600)
 		prune(filepath.Dir(string(e)))
 	}
 }

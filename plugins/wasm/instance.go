@@ -82,6 +82,9 @@ func (in *instance) instantiate(p *program) error {
 			return guest.Crashed("%v", in.memory.refused)
 		}
 	}
+	if err := p.image.fill(in.memory.bytes); err != nil {
+		return guest.Crashed("its data cannot be put in memory: %v", err)
+	}
 	in.self = context.WithValue(context.Background(), instanceKey{}, in)
 	config := wazero.NewModuleConfig().WithName("").WithArgs(cfg.Name).WithStartFunctions().
 		WithStdout(output{in, false}).WithStderr(output{in, true}).

@@ -20,6 +20,7 @@ type program struct {
 	runtime  wazero.Runtime
 	cache    wazero.CompilationCache
 	compiled wazero.CompiledModule
+	image    image
 }
 
 const buildRemedy = "rebuild it (for Go: ohfw plugin build; otherwise see docs/abi.md)"
@@ -35,16 +36,19 @@ func load(ctx context.Context, cfg *Config) (*program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := cache.load()
+	p, data := cache.load()
 	if p == nil {
 		var original bytes.Buffer
 		if _, err := file.Copy(&original); err != nil {
 			return nil, err
 		}
-		p, err = build(ctx, original.Bytes(), cache)
+		p, data, err = build(ctx, original.Bytes(), cache)
 	}
 	if err == nil {
-		if err = p.check(cfg.Memory); err != nil {
+		if err = p.check(cfg.Memory); err == nil {
+			p.image, err = newImage(data)
+		}
+		if err != nil {
 			p.close()
 		}
 	}
@@ -54,23 +58,24 @@ func load(ctx context.Context, cfg *Config) (*program, error) {
 	return p, nil
 }
 
-// build meters and compiles a module. A cache that cannot be written only costs time.
-func build(ctx context.Context, original []byte, cache cacheEntry) (*program, error) {
+// build meters and compiles a module, and returns it with the image of its memory.
+// A cache that cannot be written only costs time.
+func build(ctx context.Context, original []byte, cache cacheEntry) (*program, []byte, error) {
 	metered, err := meter.Rewrite(original)
 	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, buildRemedy)
+		return nil, nil, fmt.Errorf("%w; %s", err, buildRemedy)
 	}
 	if p := cache.compile(ctx, metered); p != nil {
-		return p, nil
+		return p, metered.Image, nil
 	}
-	p, err := compile(ctx, metered, "")
+	p, err := compile(ctx, metered.Code, "")
 	if err != nil && !errors.Is(err, errCompiler) {
 		err = fmt.Errorf("it is not valid WebAssembly 2.0: %.500s", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, buildRemedy)
+		return nil, nil, fmt.Errorf("%w; %s", err, buildRemedy)
 	}
-	return p, nil
+	return p, metered.Image, nil
 }
 
 // compile compiles a module, and writes its native code beneath cacheDir if that is set.
@@ -137,6 +142,7 @@ func recoverCompiler(err *error) {
 }
 
 func (p *program) close() {
+	p.image.close()
 	_ = p.runtime.Close(context.Background())
 	if p.cache != nil {
 		_ = p.cache.Close(context.Background())

@@ -159,6 +159,17 @@ func TestEndlessInitialization(t *testing.T) {
 	}
 }
 
+func TestInstancesDoNotShareTheirData(t *testing.T) {
+	// A call traps if a byte of the data has been cleared, and then clears it.
+	once := g.I32(10) + "\x2d\x00\x00\x45\x04\x40\x00\x0b" + g.I32(10) + g.I32(0) + "\x3a\x00\x00"
+	guest := open(t, wasm.Config{Path: write(t, tiny(once).Bytes())})
+	do(t, guest, "a", "", "")
+	do(t, guest, "b", "", "")
+	_, err := guest.Call(t.Context(), request("a", "", ""), nil)
+	wantError(t, err, core.ErrPluginCrashed, "unreachable")
+	do(t, guest, "a", "", "")
+}
+
 func TestDigest(t *testing.T) {
 	module := tiny("").Bytes()
 	cfg := wasm.Config{Path: write(t, module), Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(module)), CacheDir: t.TempDir()}
@@ -243,15 +254,15 @@ func TestCache(t *testing.T) {
 	}
 	run()
 	cold := files()
-	if run(); len(cold) != 2 || fmt.Sprint(files()) != fmt.Sprint(cold) {
-		t.Fatalf("a warm start should reuse both files: %v, then %v", cold, files())
+	if run(); len(cold) != 3 || fmt.Sprint(files()) != fmt.Sprint(cold) {
+		t.Fatalf("a warm start should reuse every file: %v, then %v", cold, files())
 	}
 	for path := range cold {
-		if err := os.Truncate(path, 40); err != nil {
+		if err := os.Truncate(path, 9); err != nil {
 			t.Fatal(err)
 		}
 		run()
-		if info, err := os.Stat(path); err != nil || info.Size() == 40 {
+		if info, err := os.Stat(path); err != nil || info.Size() == 9 {
 			t.Errorf("%s was not mended: %v", path, err)
 		}
 		whole, _ := os.ReadFile(path)
@@ -281,7 +292,7 @@ func TestCache(t *testing.T) {
 	}
 	cfg.Path = write(t, asking.Bytes())
 	run()
-	if left, _ := os.ReadDir(dir); len(left) != 50 || len(files()) != 4 {
+	if left, _ := os.ReadDir(dir); len(left) != 50 || len(files()) != 6 {
 		t.Errorf("pruning left %d entries and %d files", len(left), len(files()))
 	}
 

@@ -62,7 +62,7 @@ func compare(t *testing.T, path string, config wazero.RuntimeConfig, seeds uint6
 		t.Fatal(err)
 	}
 	h := newHost(t, config, math.MaxInt)
-	before, after := newHost(t, config, 0).start(t, original), h.start(t, rewrite(t, original))
+	before, after := newHost(t, config, 0).start(t, meter.Module{Code: original}), h.start(t, rewrite(t, original))
 	seen := map[uint64]bool{}
 	for seed := range seeds {
 		want, err1 := before.ExportedFunction("work").Call(t.Context(), seed*7919)
@@ -93,8 +93,8 @@ func TestDispatchShortcuts(t *testing.T) {
 			g.Memories: nil, g.Tables: nil, g.Elements: nil,
 			g.Exports: {g.Sized("f") + "\x00\x01", g.Sized("path") + "\x03\x00"},
 		}).Bytes()
-		path := func(module []byte) uint64 {
-			m, err := newHost(t, wazero.NewRuntimeConfigInterpreter(), 9).Instantiate(t.Context(), module)
+		path := func(module meter.Module) uint64 {
+			m, err := newHost(t, wazero.NewRuntimeConfigInterpreter(), 9).instantiate(module)
 			if err == nil {
 				_, err = m.ExportedFunction("f").Call(t.Context())
 			}
@@ -103,7 +103,7 @@ func TestDispatchShortcuts(t *testing.T) {
 			}
 			return m.ExportedGlobal("path").Get()
 		}
-		if got, want := path(rewrite(t, module)), path(module); got != want {
+		if got, want := path(rewrite(t, module)), path(meter.Module{Code: module}); got != want {
 			t.Fatalf("arms %x: took the path %x, not %x", arms, got, want)
 		}
 	}
@@ -122,6 +122,9 @@ func FuzzRewrite(f *testing.F) {
 		f.Add(c.module)
 	}
 	f.Add(withCode("\x10\x00\x10\x02\x0f", g.I32(7)+g.I64(-8)).With(small).With(g.Sections{g.Functions: {"\x01", "\x01"}}).Bytes())
+	f.Add(withCode(g.I32(9)+"\x28\x00\x00"+g.I64(0), "").With(small).With(g.Sections{
+		g.Functions: {"\x01", "\x00"}, g.Data: {"\x00" + g.I32(8) + "\x0b" + g.Sized("abc"), "\x00" + g.I32(10) + "\x0b" + g.Sized("de")},
+	}).Bytes())
 	f.Fuzz(func(t *testing.T, original []byte) {
 		metered, err := meter.Rewrite(original)
 		if err != nil {
@@ -137,7 +140,7 @@ func FuzzRewrite(f *testing.F) {
 			return
 		}
 		before := newHost(t, wazero.NewRuntimeConfig(), 0)
-		want, wantErr := before.run(original)
+		want, wantErr := before.run(meter.Module{Code: original})
 		if wantErr != nil && !strings.Contains(wantErr.Error(), "wasm error") {
 			return // the original is invalid, perhaps in a way that the rewrite mends
 		}

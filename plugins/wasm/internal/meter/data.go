@@ -1,10 +1,5 @@
 package meter
 
-import (
-	"cmp"
-	"slices"
-)
-
 // segment is a data segment that is copied to memory when an instance starts.
 type segment struct {
 	address int64
@@ -33,40 +28,27 @@ func (m *module) readData(r *reader, w *writer) {
 	}
 }
 
-// maxGap is the longest run of zeros that is cheaper to copy than to skip.
-const maxGap = 256
+// maxBlank is how many more bytes than its segments an image may have. Linkers leave
+// room below the data for a stack.
+const maxBlank = 16 << 20
 
-// joinData merges neighbouring data segments. Go's linker makes tens of thousands,
-// and wazero works on each at every load and for every instance.
+// takeData removes the data segments, and returns what they would make of the start of
+// memory. Go's linker makes tens of thousands, and wazero copies each for every instance.
 //
-// A gap may be filled with zeros only if nothing else writes to it, so the segments must
-// all be active, and none overlap. And code can name a segment only if the module counts them.
-func (m *module) joinData() {
-	if m.out[sectionDataCount].n > 0 || len(m.data) != int(m.out[sectionData].n) {
-		return
-	}
-	slices.SortStableFunc(m.data, func(a, b segment) int { return cmp.Compare(a.address, b.address) })
-	var joined []segment
-	end := int64(0)
+// It leaves them if one is not at a fixed place inside the memory, or if the module counts
+// them, which lets its code name one.
+func (m *module) takeData() []byte {
+	var end, size int64
 	for _, s := range m.data {
-		gap := s.address - end
-		if gap < 0 {
-			return
-		}
-		if joined == nil || gap > maxGap {
-			joined, gap = append(joined, segment{address: s.address}), 0
-		}
-		last := &joined[len(joined)-1]
-		last.bytes = append(append(last.bytes, make([]byte, gap)...), s.bytes...)
-		end = s.address + int64(len(s.bytes))
+		end, size = max(end, s.address+int64(len(s.bytes))), size+int64(len(s.bytes))
 	}
-	var out vector
-	for _, s := range joined {
-		out.add()
-		out.raw(0)
-		out.i32(int64(int32(s.address)))
-		out.raw(opEnd)
-		out.sized(s.bytes)
+	if m.out[sectionDataCount].n > 0 || len(m.data) != int(m.out[sectionData].n) || end > min(m.memory, size+maxBlank) {
+		return nil
 	}
-	m.out[sectionData] = out
+	image := make([]byte, end)
+	for _, s := range m.data {
+		copy(image[s.address:], s.bytes)
+	}
+	m.out[sectionData] = vector{}
+	return image
 }

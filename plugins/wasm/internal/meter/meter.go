@@ -23,7 +23,7 @@ const (
 )
 
 // Version changes whenever Rewrite or Outline gives another result for some input. Caches key on it.
-const Version = "2"
+const Version = "3"
 
 // These bound what wazero allocates outside a guest's memory.
 const (
@@ -47,26 +47,32 @@ const (
 
 const header = "\x00asm\x01\x00\x00\x00"
 
-// Rewrite returns the metered form of a module. It computes what the original computes.
-// Of the custom sections only function names survive, since code offsets change.
-func Rewrite(original []byte) ([]byte, error) {
+// Module is a metered module. It computes what the original computes, if its memory starts with Image.
+type Module struct {
+	Code  []byte
+	Image []byte // no longer than the memory is at first
+}
+
+// Rewrite meters a module. Of the custom sections only function names survive, since code offsets change.
+func Rewrite(original []byte) (Module, error) {
 	switch {
 	case !bytes.HasPrefix(original, []byte(header[:4])):
-		return nil, errors.New("it is not a WebAssembly module")
+		return Module{}, errors.New("it is not a WebAssembly module")
 	case !bytes.HasPrefix(original, []byte(header)):
-		return nil, errors.New("it is a component, or a WebAssembly version other than 1")
+		return Module{}, errors.New("it is a component, or a WebAssembly version other than 1")
 	}
 	m := module{references: map[uint32]uint32{}, resultTypes: map[string]uint32{}}
 	if err := catch(func() { m.read(&reader{original[len(header):]}) }); err != nil {
-		return nil, fmt.Errorf("%w%s", err, m.place)
+		return Module{}, fmt.Errorf("%w%s", err, m.place)
 	}
-	return m.bytes(), nil
+	image := m.takeData()
+	return Module{m.bytes(), image}, nil
 }
 
-// Outline returns a result of [Rewrite] with a trap in place of each function's code.
-func Outline(metered []byte) []byte {
+// Outline returns Code with a trap in place of each function's body.
+func (m Module) Outline() []byte {
 	w := writer{[]byte(header)}
-	for r := (reader{metered[len(header):]}); !r.done(); {
+	for r := (reader{m.Code[len(header):]}); !r.done(); {
 		id, content := r.byte(), r.sized()
 		if id == sectionCode {
 			n := (&reader{content}).count()
@@ -136,6 +142,7 @@ type module struct {
 	imports   []uint32 // the type of each
 	functions []uint32 // the type of each
 	globals   uint32
+	memory    int64 // its first size, in bytes
 	data      []segment
 
 	bodies, mutableGlobals, elements, locals int64
@@ -186,7 +193,6 @@ func (m *module) read(r *reader) {
 			refuse("it has stray bytes")
 		}
 	}
-	m.joinData()
 	if m.place = ""; m.bodies != int64(len(m.functions)) {
 		refuse("it declares %d functions and defines %d", len(m.functions), m.bodies)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
 	g "github.com/ohfw/ohfw/plugins/wasm/internal/guesttest"
@@ -54,10 +55,28 @@ func newHost(t testing.TB, config wazero.RuntimeConfig, maxTicks int) *host {
 	return h
 }
 
-func (h *host) start(t testing.TB, module []byte) api.Module {
+// filled is a memory that starts with an image.
+type filled struct{ image, bytes []byte }
+
+func (m *filled) Free() {}
+
+func (m *filled) Reallocate(size uint64) []byte {
+	m.bytes = append(m.bytes, make([]byte, size-uint64(len(m.bytes)))...)
+	m.image = m.image[copy(m.bytes, m.image):]
+	return m.bytes
+}
+
+func (h *host) instantiate(module meter.Module, start ...string) (api.Module, error) {
+	ctx := experimental.WithMemoryAllocator(context.Background(), experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory {
+		return &filled{image: module.Image}
+	}))
+	return h.InstantiateWithConfig(ctx, module.Code, wazero.NewModuleConfig().WithStartFunctions(start...))
+}
+
+func (h *host) start(t testing.TB, module meter.Module) api.Module {
 	t.Helper()
 	wasi_snapshot_preview1.MustInstantiate(t.Context(), h)
-	m, err := h.InstantiateWithConfig(t.Context(), module, wazero.NewModuleConfig().WithStartFunctions("_initialize"))
+	m, err := h.instantiate(module, "_initialize")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,8 +84,8 @@ func (h *host) start(t testing.TB, module []byte) api.Module {
 }
 
 // run instantiates a module and calls its export f.
-func (h *host) run(module []byte) ([]uint64, error) {
-	m, err := h.InstantiateWithConfig(context.Background(), module, wazero.NewModuleConfig().WithStartFunctions())
+func (h *host) run(module meter.Module) ([]uint64, error) {
+	m, err := h.instantiate(module)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +96,7 @@ func (h *host) run(module []byte) ([]uint64, error) {
 	return f.Call(context.Background(), make([]uint64, len(f.Definition().ParamTypes()))...)
 }
 
-func rewrite(t testing.TB, module []byte) []byte {
+func rewrite(t testing.TB, module []byte) meter.Module {
 	t.Helper()
 	metered, err := meter.Rewrite(module)
 	if err != nil {
@@ -226,7 +245,7 @@ func TestCustomSections(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), ".inner()\n\t.outer()") {
 		t.Errorf("the trace should name both functions: %v", err)
 	}
-	if strings.Contains(string(metered), "stale offsets") {
+	if strings.Contains(string(metered.Code), "stale offsets") {
 		t.Error("DWARF was kept")
 	}
 	damaged := rewrite(t, []byte(crash+custom("name", "\x01"+g.Sized(g.U32(1<<31)))))
@@ -235,25 +254,33 @@ func TestCustomSections(t *testing.T) {
 	}
 }
 
-func TestDataIsJoined(t *testing.T) {
+func TestDataBecomesAnImage(t *testing.T) {
 	at := func(address int32, text string) string { return "\x00" + g.I32(address) + "\x0b" + g.Sized(text) }
 	for name, c := range map[string]struct {
-		data   []string
-		joined bool
+		pages uint32
+		data  []string
+		size  int
 	}{
-		"in order":     {[]string{at(8, "ab"), at(10, "c"), at(14, "d"), at(900, ""), at(5000, "e")}, true},
-		"out of order": {[]string{at(10, "c"), at(14, "d"), at(8, "ab")}, true},
-		"overlapping":  {[]string{at(9, "x"), at(8, "abc"), at(14, "d")}, false},
-		"passive":      {[]string{at(8, "abc"), "\x01" + g.Sized("x"), at(14, "d")}, false},
+		"in order":      {1, []string{at(8, "ab"), at(10, "c"), at(14, "d"), at(900, ""), at(5000, "e")}, 5001},
+		"out of order":  {1, []string{at(10, "c"), at(14, "d"), at(8, "ab")}, 15},
+		"overlapping":   {1, []string{at(9, "x"), at(8, "abc"), at(10, "d")}, 11},
+		"up to the end": {1, []string{at(1<<16-2, "ab")}, 1 << 16},
+		"past the end":  {1, []string{at(1<<16-1, "ab")}, 0},
+		"far apart":     {300, []string{at(8, "ab"), at(299<<16, "c")}, 0},
+		"passive":       {1, []string{at(8, "abc"), "\x01" + g.Sized("x"), at(14, "d")}, 0},
 	} {
-		original := empty.With(g.Sections{g.Data: c.data}).Bytes()
+		original := empty.With(g.Sections{g.Memories: {"\x00" + g.U32(c.pages)}, g.Data: c.data}).Bytes()
 		metered := rewrite(t, original)
-		memory := func(module []byte) string {
-			bytes, _ := newHost(t, wazero.NewRuntimeConfig(), 9).start(t, module).Memory().Read(0, 6000)
+		memory := func(module meter.Module) string {
+			m, err := newHost(t, wazero.NewRuntimeConfig(), 9).instantiate(module)
+			if err != nil {
+				return err.Error()
+			}
+			bytes, _ := m.Memory().Read(0, m.Memory().Size())
 			return string(bytes)
 		}
-		if joined := strings.Contains(string(metered), "abc\x00\x00\x00d"); joined != c.joined || memory(metered) != memory(original) {
-			t.Errorf("%s: joined is %v, and memory starts with %q", name, joined, memory(metered)[:20])
+		if got := memory(metered); len(metered.Image) != c.size || got != memory(meter.Module{Code: original}) {
+			t.Errorf("%s: the image has %d bytes, and memory starts with %.20q", name, len(metered.Image), got)
 		}
 	}
 }

@@ -51,8 +51,9 @@ func (m *module) readTable(r *reader, w *writer) {
 }
 
 func (m *module) readMemory(r *reader, w *writer) {
-	const maxPages = 1 << 16
+	const maxPages, pageSize = 1 << 16, 1 << 16
 	low, high := r.limits()
+	m.memory = int64(low) * pageSize
 	w.op(1, low)
 	w.u32(min(high, maxPages))
 }
