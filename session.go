@@ -100,9 +100,10 @@ func (s *Session) Run(ctx context.Context, task string) (agent.Status, error) {
 
 // Wait returns once nothing more will happen without the user: the agent is at
 // rest, and every action is answered or awaits approval. With [Config.Approve],
-// it waits for approvals too.
+// it waits for approvals too. Plugins' subscribers that may publish actions get
+// shutdown_timeout to catch up.
 func (s *Session) Wait(ctx context.Context) (agent.Status, error) {
-	for {
+	for patient := true; ; {
 		seen := s.stream.Len()
 		if s.controller != nil {
 			if status, err := s.controller.Wait(ctx); err != nil {
@@ -112,6 +113,13 @@ func (s *Session) Wait(ctx context.Context) (agent.Status, error) {
 		err := s.dispatcher.Wait(ctx)
 		if err == nil && s.approvals != nil {
 			err = s.approvals.CatchUp(ctx)
+		}
+		if err == nil && patient {
+			limited, cancel := s.host.shutdown(ctx)
+			if patient = s.host.plugins.CatchUp(limited, s.ID()) == nil; !patient {
+				err = ctx.Err()
+			}
+			cancel()
 		}
 		if err != nil || s.stream.Len() == seen {
 			return s.Status(), err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -67,6 +68,33 @@ func (s *session) attach(p *plugin) error {
 	return nil
 }
 
+// CatchUp waits until the subscribers that may publish have handled the events
+// that are in a session's log now, so that what they publish is there too.
+func (m *Manager) CatchUp(ctx context.Context, session string) error {
+	m.mu.Lock()
+	s := m.sessions[session]
+	m.mu.Unlock()
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	feeds := slices.Collect(maps.Values(s.feeds))
+	s.mu.Unlock()
+	for _, f := range feeds {
+		if !f.plugin.publishes() {
+			continue
+		}
+		if err := f.subscription.CatchUp(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plugin) publishes() bool {
+	return p.trusted() || len(p.granted.Manifest.Permissions.Publish) > 0
+}
+
 func (s *session) detach() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -127,7 +155,7 @@ func (f *feed) ReceiveBatch(ctx context.Context, events []core.Event) (int, erro
 
 // next returns the events to send in one call. They all stem from plugins, or none does.
 func (f *feed) next(events []core.Event) []core.Event {
-	publishes := f.plugin.trusted() || len(f.plugin.granted.Manifest.Permissions.Publish) > 0
+	publishes := f.plugin.publishes()
 	derived := func(i int) bool { return publishes && f.session.lineage.derived(&events[i]) }
 	n, size, first := 1, events[0].Size(), derived(0)
 	for ; n < min(len(events), f.batch) && derived(n) == first; n++ {

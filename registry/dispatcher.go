@@ -26,6 +26,7 @@ type Dispatcher struct {
 	jobs   map[int64]*job // open actions
 	lanes  map[string]*lane
 	paused map[string]bool // sub-agents, whose resumable actions go on only when the user says so
+	closed bool
 
 	deciding sync.Mutex // held from the check that an action is held until the decision is appended
 
@@ -63,6 +64,11 @@ func (r *Registry) Attach(ctx context.Context, s *stream.Stream, workspace strin
 
 func (d *Dispatcher) receive(_ context.Context, e core.Event) error {
 	d.mu.Lock()
+	if d.closed {
+		d.mu.Unlock()
+		d.turnAway(e)
+		return nil
+	}
 	if e.NeedsAnswer() {
 		d.enqueue(d.newJob(e))
 	} else {
@@ -78,6 +84,15 @@ func (d *Dispatcher) receive(_ context.Context, e core.Event) error {
 	}
 	return nil
 }
+
+// turnAway answers an action that comes after Close, as from a subscriber that is catching up.
+func (d *Dispatcher) turnAway(e core.Event) {
+	if j := (&job{action: e}); e.NeedsAnswer() {
+		_, _ = d.append(j.address(core.Failure(cancelled(sessionClosed)))) // If the log has ended, a resume answers it.
+	}
+}
+
+const sessionClosed = "the session was closed"
 
 func stops(e core.Event) bool { return userState(e) == core.StateStopped }
 
@@ -183,11 +198,11 @@ func (d *Dispatcher) Wait(ctx context.Context) error {
 
 // Close cancels the open actions, except those that wait for approval, which
 // stay open for the next Attach. It does not wait for handlers. Call it before
-// closing the stream.
+// closing the stream: until then, later actions are answered cancelled.
 func (d *Dispatcher) Close() {
 	_ = d.intake.CatchUp(d.ctx)
-	d.intake.Cancel()
 	d.mu.Lock()
+	d.closed = true
 	parked := d.parked(false)
 	d.mu.Unlock()
 	for j, wait := range parked {
@@ -195,6 +210,6 @@ func (d *Dispatcher) Close() {
 			j.settle.Do(func() {})
 		}
 	}
-	d.abortAll(func(j *job) bool { return !parked[j] }, "the session was closed")
+	d.abortAll(func(j *job) bool { return !parked[j] }, sessionClosed)
 	d.stop(stream.ErrClosed)
 }
