@@ -12,6 +12,7 @@ import (
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/plugins/sdk"
 	"github.com/ohfw/ohfw/stream"
+	"github.com/ohfw/ohfw/trajectory"
 )
 
 // deployer returns a host whose subscriber, after a delay, follows each note with the action deploy.
@@ -72,5 +73,16 @@ func TestActionsThatSubscribersPublishLate(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestSubscribersDoNotActOnAForksHistoryAgain(t *testing.T) {
+	host := deployer(t, 0)
+	noteAndClose(t, host, "s", true)
+	if err := trajectory.Fork(t.Context(), host.Store(), "s", "fork", 2); err != nil {
+		t.Fatal(err)
+	}
+	if got := noteAndClose(t, host, "fork", true); !slices.Equal(got, []string{"deployed", "deployed"}) {
+		t.Errorf("two notes led to %q", got)
 	}
 }

@@ -56,10 +56,13 @@ func (s *session) attach(p *plugin) error {
 			continue
 		}
 		f := &feed{Role: role, plugin: p, session: s, batch: 1}
-		var err error
-		f.subscription, err = s.stream.Subscribe(stream.Subscriber{
-			ID: "plugin:" + p.name, Callback: role.Name, Filter: stream.Filter{Kinds: role.Kinds}, Durable: true, To: f,
-		})
+		// Copied events happened in another session, where subscribers have acted on them.
+		from, err := stream.Copied(p.manager.life, s.stream.Store(), s.stream.Session())
+		if err == nil {
+			f.subscription, err = s.stream.Subscribe(stream.Subscriber{
+				ID: "plugin:" + p.name, Callback: role.Name, Filter: stream.Filter{From: from, Kinds: role.Kinds}, Durable: true, To: f,
+			})
+		}
 		if err != nil {
 			return fmt.Errorf("plugin %q: %w", p.name, err)
 		}

@@ -124,7 +124,8 @@ type session struct {
 
 // StartSession opens a session's services to plugins, and attaches their
 // subscribers, now and as plugins are loaded. Each resumes from its place in the
-// log, or else from the first event. Call it before any action runs.
+// log, or else from the first event that was not copied there by a fork or an
+// import. Call it before any action runs.
 func (m *Manager) StartSession(log *stream.Stream, workspace string) error {
 	s := &session{stream: log, workspace: workspace, feeds: map[feedKey]*feed{}}
 	s.lineage.begin(log.Len())

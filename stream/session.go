@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 )
 
 // SessionBucket is the bucket in which a host keeps what it knows of a session beside its events.
@@ -13,7 +14,7 @@ const SessionBucket = "session"
 // are being copied in, so that a copy that was cut short is not taken for whole.
 const UnfinishedKey = "unfinished"
 
-const workspaceKey = "workspace"
+const workspaceKey, copiedKey = "workspace", "copied"
 
 // ErrUnfinished is wrapped by the error for a session that has the [UnfinishedKey].
 var ErrUnfinished = errors.New("its import or fork has not finished; if that was cut short, run it again")
@@ -27,6 +28,22 @@ func CheckWhole(ctx context.Context, store Store, session string) error {
 		return err
 	}
 	return nil
+}
+
+// Copied returns how many of a session's events a fork or an import put there.
+func Copied(ctx context.Context, store Store, session string) (int64, error) {
+	n, err := store.Bucket(session, SessionBucket).Get(ctx, copiedKey)
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(string(n), 10, 64)
+}
+
+// SetCopied records the number that [Copied] returns.
+func SetCopied(ctx context.Context, store Store, session string, n int64) error {
+	return store.Bucket(session, SessionBucket).Put(ctx, copiedKey, strconv.AppendInt(nil, n, 10))
 }
 
 // Workspace returns the folder in which a session last ran, or "" if it never has.

@@ -139,7 +139,7 @@ func (w *writer) finish(ctx context.Context, failure error) error {
 		return failure
 	}
 	if failure == nil {
-		failure = errors.Join(ctx.Err(), w.log.Sync())
+		failure = errors.Join(ctx.Err(), w.log.Sync(), stream.SetCopied(ctx, w.store, w.session, w.next))
 	}
 	if failure == nil {
 		failure = w.store.Bucket(w.session, stream.SessionBucket).Delete(ctx, stream.UnfinishedKey)
