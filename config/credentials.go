@@ -17,7 +17,7 @@ func tooShort(secret string) bool { return utf8.RuneCountInString(secret) < minS
 
 // Credentials returns every configured value that must be masked, sorted and
 // without repeats: keys, tokens and passwords, the [secrets] table, and the model
-// providers' variables that [Load] saw. Values under 12 characters are left out.
+// providers' variables that [Load] saw, in use or not. Values under 12 characters are left out.
 func (s Settings) Credentials() []string {
 	found := slices.Clone(s.seen)
 	add := func(name, value string) { found = append(found, credentialsIn(name, value)...) }
@@ -44,11 +44,7 @@ func (s Settings) Credentials() []string {
 		addAll(server.Headers)
 	}
 	for _, settings := range s.Plugins {
-		for name, value := range settings {
-			if text, ok := value.(string); ok {
-				add(name, text)
-			}
-		}
+		found = append(found, credentialsUnder("", settings)...)
 	}
 	found = slices.DeleteFunc(found, tooShort)
 	slices.Sort(found)
@@ -93,6 +89,23 @@ func credentialsIn(name, value string) []string {
 			if credentialName.MatchString(name) {
 				found = append(found, values...)
 			}
+		}
+	}
+	return found
+}
+
+// credentialsUnder returns the credentials at any depth of a decoded value, whose key is name.
+func credentialsUnder(name string, value any) (found []string) {
+	switch v := value.(type) {
+	case string:
+		return credentialsIn(name, v)
+	case []any:
+		for _, item := range v {
+			found = append(found, credentialsUnder(name, item)...)
+		}
+	case table:
+		for key, item := range v {
+			found = append(found, credentialsUnder(key, item)...)
 		}
 	}
 	return found

@@ -174,6 +174,12 @@ func (l *loader) readFile(path string) (table, *Error) {
 	if bad, ok := errors.AsType[*textfile.Error](textfile.DecodeTOML(path, data, &raw, false)); ok {
 		return nil, &Error{Source: path, Line: bad.Line, Cause: "not valid TOML: " + bad.Cause}
 	}
+	for name, section := range raw { // Credentials that mean nothing here, or are overridden, are still the user's.
+		if secrets, ok := section.(table); ok && canonical(name) == "secrets" {
+			name, section = "secret", slices.Collect(maps.Values(secrets))
+		}
+		l.seen = append(l.seen, credentialsUnder(name, section)...)
+	}
 	src := &source{name: path, dir: filepath.Dir(path), line: func(k key) int { return textfile.TOMLLine(data, k...) }}
 	return l.table(origin{source: src}, nil, raw, reflect.TypeFor[document]())
 }

@@ -153,7 +153,9 @@ func (l *loader) readMCPFile(path string) ([]serverEntry, *Error) {
 		k := key{mcpServers, name}
 		o := origin{src, k}
 		var unset []string
-		checked, fault := l.value(o, k, l.expand(servers[name], &unset), reflect.TypeFor[serverEntry](), asWritten)
+		server := l.expand(servers[name], &unset)
+		l.seen = append(l.seen, slices.DeleteFunc(credentialsUnder("", server), variableUse.MatchString)...) // even if it is left out
+		checked, fault := l.value(o, k, server, reflect.TypeFor[serverEntry](), asWritten)
 		if fault != nil {
 			return nil, fault
 		}

@@ -35,7 +35,8 @@ func (s *Sandbox) Check(workspace string) (string, error) {
 		if Holds(dir, path) {
 			return "", core.Errorf(core.ErrDenied,
 				"the workspace %s contains %s, which holds ohfw's settings, credentials or store, and the sandbox cannot leave out "+
-					"part of a workspace; keep it outside the workspace, or name another with --workspace", workspace, path)
+					"part of a workspace; keep it outside the workspace, or name another with --workspace. A settings file may stay "+
+					"if its keys and tokens move to variables such as LLM_API_KEY", workspace, path)
 		} else if within(resolve(path), dir) {
 			return "", core.Errorf(core.ErrDenied, "the workspace %s lies inside %s, which holds ohfw's settings or store"+remedy, workspace, path)
 		}
