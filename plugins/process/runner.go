@@ -198,10 +198,14 @@ func (r *runner) explainExit() error {
 }
 
 func (r *runner) remedy(printed, otherwise string) string {
+	limit := fmt.Sprintf("its limit of %dMiB; if it needs more, raise [limits] memory in its plugin.toml", r.child.guest.cfg.Memory>>20)
 	for _, sign := range []string{"out of memory", "cannot allocate memory", "memory allocation of", "memoryerror", "bad_alloc"} {
 		if strings.Contains(strings.ToLower(printed), sign) {
-			return fmt.Sprintf("it reached its limit of %dMiB; if it needs more, raise [limits] memory in its plugin.toml", r.child.guest.cfg.Memory>>20)
+			return "it reached " + limit
 		}
+	}
+	if strings.Contains(printed, "\nSIGSEGV: ") { // Go's collector does not check every allocation.
+		return "it may have reached " + limit
 	}
 	return otherwise
 }

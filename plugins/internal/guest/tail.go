@@ -23,7 +23,7 @@ func (t *Tail) Add(p []byte) {
 var (
 	// crashStart finds the start of a report from Go, Python or Rust. One may follow half a
 	// line, but an indented one belongs to the report before it.
-	crashStart = regexp.MustCompile(`(?m)^(?:[^\t\n].*?)??(panic: |fatal error: |Traceback |panicked at )`)
+	crashStart = regexp.MustCompile(`(?m)^(?:[^\t\n].*?)??(panic: |fatal error: |Traceback |panicked at |SIG[A-Z]+: .*\nPC=)`)
 	// runtimeNoise matches what a Go stack trace says of the runtime's own frames and of addresses.
 	runtimeNoise = regexp.MustCompile(`(?m)^runtime\.\S+\(.*\n\t.*\n| (\+0x[0-9a-f]+ )?fp=0x.*$`)
 )

@@ -13,6 +13,7 @@ func TestLastWords(t *testing.T) {
 		"panic: after half a line":        strings.Repeat(".", 300<<10) + "panic: after half a line\n" + noise,
 		"fatal error: oops\nmain.deep()":  "fatal error: oops\nruntime.throw()\n\tpanic.go:1\n" + noise,
 		"panicked at src/lib.rs:3:5:\nno": "thread 'main' panicked at src/lib.rs:3:5:\nno\n" + noise,
+		"SIGSEGV: bad\nPC=0x1":            "SIGTERM: noted\nSIGSEGV: bad\nPC=0x1\n" + noise,
 		"Traceback (most":                 "hello\nTraceback (most recent call last):\n" + noise,
 		"my *** is ?":                     "my secret is \xff\n",
 	} {
