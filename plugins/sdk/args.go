@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"encoding/json"
+	"math"
 	"reflect"
 	"strings"
 
@@ -40,6 +41,35 @@ func decodeArgs[A any](args core.Object, to *A) error {
 		reflect.ValueOf(to).Elem().Field(field).SetString(text)
 	}
 	return nil
+}
+
+// plainIntegers returns args with numbers such as 3.0 and 1e3 written as 3 and 1000.
+// JSON Schema counts those as integers, and encoding/json does not.
+func plainIntegers(args core.Object) core.Object {
+	var plain func(any) any
+	plain = func(value any) any {
+		switch v := value.(type) {
+		case json.Number:
+			if x, err := v.Float64(); err == nil && x == math.Trunc(x) && math.Abs(x) < 1<<53 {
+				return int64(x)
+			}
+		case []any:
+			for i := range v {
+				v[i] = plain(v[i])
+			}
+		case map[string]any:
+			for name := range v {
+				v[name] = plain(v[name])
+			}
+		}
+		return value
+	}
+	var value any
+	decoder := json.NewDecoder(strings.NewReader(string(args)))
+	if decoder.UseNumber(); decoder.Decode(&value) != nil {
+		return args
+	}
+	return core.ObjectOf(plain(value))
 }
 
 const fieldMark = "here"

@@ -1,7 +1,9 @@
 package sdk
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -70,6 +72,25 @@ func TestLongArgumentsDecodeAsInEncodingJSON(t *testing.T) {
 		decodesAlike[mixed](t, args)
 		decodesAlike[counted](t, args)
 		decodesAlike[map[string]any](t, args)
+	}
+}
+
+func TestWholeNumbersFitIntegersHoweverTheyAreWritten(t *testing.T) {
+	type numbers struct {
+		N    int
+		List []int64
+		X    float64
+	}
+	h := Handle("n", "", func(_ context.Context, _ *Call, args numbers) (Result, error) { return Text(fmt.Sprint(args)), nil })
+	for args, want := range map[core.Object]string{
+		`{"N":3.0,"List":[-1e3,9007199254740993],"X":0.5}`: "{3 [-1000 9007199254740993] 0.5}",
+		`{"N":3.5}`:                     "",
+		`{"List":[9007199254740993.0]}`: "",
+	} {
+		got, err := h.Func(t.Context(), &Call{Call: core.Call{Args: args}})
+		if got.Content != want || errors.Is(err, core.ErrInvalidArguments) != (want == "") {
+			t.Errorf("%s gave %q, %v", args, got.Content, err)
+		}
 	}
 }
 

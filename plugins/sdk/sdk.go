@@ -8,6 +8,8 @@ package sdk
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"reflect"
 
 	"github.com/ohfw/ohfw/core"
@@ -75,7 +77,12 @@ func Handle[A any](kind, description string, fn func(ctx context.Context, call *
 		args: reflect.TypeFor[A](),
 		Func: func(ctx context.Context, call *Call) (Result, error) {
 			var args A
-			if err := decodeArgs(call.Args, &args); err != nil {
+			err := decodeArgs(call.Args, &args)
+			if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped {
+				args = *new(A)
+				err = plainIntegers(call.Args).Decode(&args)
+			}
+			if err != nil {
 				return Result{}, core.Errorf(core.ErrInvalidArguments, "invalid arguments for %q: %v", kind, err)
 			}
 			return fn(ctx, call, args)
