@@ -44,9 +44,7 @@ func (h *Host) Close(ctx context.Context) error {
 			h.cfg.Logger.Warn("a plugin did not close cleanly", "error", h.secrets.Hide(err.Error()))
 		}
 	}
-	for _, release := range h.pins {
-		errs = append(errs, release())
-	}
+	errs = append(errs, h.releasePins())
 	for _, owned := range slices.Backward(h.owned) {
 		errs = append(errs, owned.Close())
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ohfw/ohfw/agent"
 	"github.com/ohfw/ohfw/config"
+	"github.com/ohfw/ohfw/internal/pin"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/plugins"
 	"github.com/ohfw/ohfw/plugins/sandbox"
@@ -81,12 +82,13 @@ type Host struct {
 	plugins  *plugins.Manager
 	agent    agent.Config
 	owned    []io.Closer
-	watched  []string // see plainSettings
+	watched  []string       // see plainSettings
+	folders  []plugins.Info // as first loaded; see admitFolders
 
 	mu       sync.Mutex
 	sessions map[string]*Session
-	ending   map[string]*Session     // those that are closing
-	pins     map[string]func() error // releases, by settings file
+	ending   map[string]*Session // those that are closing
+	pins     map[string]*pin.Pin // by path
 	closed   bool
 	opening  sync.WaitGroup
 }
@@ -94,7 +96,7 @@ type Host struct {
 // Open loads a host's plugins. Their processes and instances start on first use.
 func Open(ctx context.Context, cfg Config) (*Host, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	h := &Host{cfg: cfg, settings: config.Default(), store: cfg.Store, sessions: map[string]*Session{}, ending: map[string]*Session{}, pins: map[string]func() error{}}
+	h := &Host{cfg: cfg, settings: config.Default(), store: cfg.Store, sessions: map[string]*Session{}, ending: map[string]*Session{}, pins: map[string]*pin.Pin{}}
 	if cfg.Settings != nil {
 		h.settings = *cfg.Settings
 	}
@@ -152,6 +154,9 @@ func (h *Host) open(ctx context.Context) (err error) {
 		if err := h.plugins.LoadDir(ctx, dir); err != nil {
 			return err
 		}
+	}
+	if err := h.admitFolders(); err != nil {
+		return err
 	}
 	return h.plugins.LoadInstalled()
 }

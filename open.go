@@ -74,7 +74,7 @@ func (s *Session) start(ctx context.Context, workspace string) (err error) {
 	if s.workspace, err = s.settleWorkspace(ctx, workspace); err != nil {
 		return err
 	}
-	if err := cmp.Or(h.pinSettings(s.workspace), s.recallSafeguards(ctx)); err != nil {
+	if err := cmp.Or(h.holdPins(s.workspace), s.recallSafeguards(ctx)); err != nil {
 		return err
 	}
 	if err := h.plugins.StartSession(s.stream, s.workspace); err != nil {

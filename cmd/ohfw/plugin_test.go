@@ -95,6 +95,8 @@ func TestThePluginGuide(t *testing.T) {
 func TestWatchReloadsFromSource(t *testing.T) {
 	u := newPluginUser(t)
 	u.sh(0, "ohfw plugin new my-tool", "")
+	manifest := u.read(u.dir, "my-tool/plugin.toml") + `env = ["TZ"]` // which has its entry pinned
+	u.write("my-tool/plugin.toml", manifest)
 	cmd := command(t, u.home, u.dir, "run", "--json", "--script", "-", "--plugin", "my-tool", "--build", "--watch")
 	actions, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()
@@ -132,13 +134,15 @@ func TestWatchReloadsFromSource(t *testing.T) {
 	await("reloaded")
 	answers(`out of cheese.*mytool\.go:\d+.*plugin_crashed`)
 
-	u.write("my-tool/plugin.toml", strings.Replace(u.read(u.dir, "my-tool/plugin.toml"), "read = []", `read = ["docs"]`, 1))
+	u.write("my-tool/plugin.toml", strings.Replace(manifest, "read = []", `read = ["docs"]`, 1))
 	await("read in the workspace: docs")
 	answers("out of cheese")
 
 	if err := errors.Join(actions.Close(), cmd.Wait()); err != nil {
 		t.Fatal(err)
 	}
+	u.write("my-tool/plugin.toml", manifest)
+	u.sh(0, "ohfw actions --plugin my-tool", "")
 }
 
 func TestInstallAsksOnATerminal(t *testing.T) {

@@ -1,21 +1,31 @@
-// Package pin notices that a settings file changed while commands could write it.
+// Package pin notices that a file which grants rights changed while commands could write it.
 // A pin is the file's digest, kept in OHFW_HOME, which they cannot reach.
 package pin
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/ohfw/ohfw/internal/atomicfile"
 )
 
-func pinOf(home, path string) string {
-	return filepath.Join(home, "pins", fmt.Sprintf("%.12x", sha256.Sum256([]byte(path))))
+func pinOf(home, key string) string {
+	return filepath.Join(home, "pins", fmt.Sprintf("%.12x", sha256.Sum256([]byte(key))))
+}
+
+// pinsOf returns the pins of a path as it is written, where a command could put a
+// link, and of where it leads, which the user may reach another way.
+func pinsOf(home, path string) []string {
+	target, _ := filepath.EvalSymlinks(path)
+	return slices.Compact([]string{pinOf(home, path), pinOf(home, cmp.Or(target, path))})
 }
 
 // digest returns nil for what cannot be read, or is no longer a file.
@@ -35,27 +45,60 @@ func digest(path string) []byte {
 	return hash.Sum(nil)
 }
 
-// Hold pins the file at an absolute path. release removes the pin if the file is
-// unchanged, so that the user's later edits need no review.
-func Hold(home, path string) (release func() error, err error) {
-	pin, was := pinOf(home, path), digest(path)
-	write := func() error {
-		return errors.Join(os.MkdirAll(filepath.Dir(pin), 0o700), atomicfile.Write(pin, was, 0o600))
-	}
-	return func() error {
-		if !bytes.Equal(digest(path), was) {
-			return write() // Another host may have released it meanwhile.
-		}
-		return os.RemoveAll(pin)
-	}, write()
+// Pin is a file that is being held.
+type Pin struct {
+	home, path string
+	was        []byte
+	files      []string
 }
 
-// Check fails if the file differs from its pin.
+// Hold pins the file at an absolute path.
+func Hold(home, path string) (*Pin, error) {
+	p := &Pin{home, path, digest(path), pinsOf(home, path)}
+	return p, p.write(p.files)
+}
+
+func (p *Pin) write(files []string) error {
+	err := os.MkdirAll(filepath.Dir(files[0]), 0o700)
+	for _, file := range files {
+		err = errors.Join(err, atomicfile.Write(file, p.was, 0o600))
+	}
+	return err
+}
+
+// Release removes the pin if the file is unchanged, so that the user's later edits
+// need no review. Otherwise it pins the new content too, wherever that is moved.
+func (p *Pin) Release() error {
+	now := digest(p.path)
+	switch {
+	case bytes.Equal(now, p.was):
+		return p.Remove()
+	case now != nil:
+		p.files = append(p.files, pinOf(p.home, string(now)))
+	}
+	return p.write(p.files) // Another host may have removed them meanwhile.
+}
+
+// Remove accepts the file as it is.
+func (p *Pin) Remove() (err error) {
+	for _, file := range p.files {
+		err = errors.Join(err, os.RemoveAll(file))
+	}
+	return err
+}
+
+// Check fails if the file differs from a pin.
 func Check(home, path string) error {
-	pin := pinOf(home, path)
-	was, err := os.ReadFile(pin)
-	if err == nil && !bytes.Equal(digest(path), was) { // Where a pin cannot be read, Hold cannot write one.
-		return fmt.Errorf("it changed while an agent's commands could write it; undo that, or review it and then delete %s", pin)
+	if pins, _ := os.ReadDir(filepath.Join(home, "pins")); len(pins) == 0 { // Where they cannot be read, Hold cannot write one.
+		return nil
+	}
+	now := digest(path)
+	broken := slices.DeleteFunc(append(pinsOf(home, path), pinOf(home, string(now))), func(file string) bool {
+		was, err := os.ReadFile(file)
+		return err != nil || bytes.Equal(now, was)
+	})
+	if len(broken) > 0 {
+		return fmt.Errorf("it changed while an agent's commands could write it; undo that, or review it and then delete %s", strings.Join(broken, " "))
 	}
 	return nil
 }
