@@ -117,6 +117,7 @@ func TestATaskDoesNotGoOnWithoutItsSafeguards(t *testing.T) {
 	a.write("my settings.toml", "[security]\nconfirmation_mode = true\n[sandbox]\nnetwork = false\n")
 	a.want(exitApproval, "ohfw run --config 'my settings.toml' --model openai/x --session s --approve", "--config", "my settings.toml", "--model", "openai/x", "go")
 	a.want(exitUsage, "confirmation_mode, [sandbox] network = false", "--approve")
+	a.want(exitApproval, "The new task was not sent", "something else")
 	if _, err := os.Stat(filepath.Join(a.dir, "ran")); err == nil {
 		t.Error("the held command ran")
 	}
@@ -134,6 +135,33 @@ func TestLimitsLoopsAndFailuresHaveExitCodesAndResume(t *testing.T) {
 	loop := llmtest.Call("execute_bash", `{"command":"echo again"}`)
 	loop.Repeat = true
 	newAgentRun(t, loop).want(exitStuck, "again", "loop")
+}
+
+func TestAScriptThatPromptsTheAgentEndsAsTheAgentDoes(t *testing.T) {
+	t.Parallel()
+	a := newAgentRun(t, llmtest.Turn{Fail: llm.ErrAuth}, llmtest.Say("Done."))
+	a.write("prompt.jsonl", `{"action":"message","source":"user","args":{"content":"go"}}`)
+	a.write("think.jsonl", `{"action":"think","args":{"thought":"hm"}}`)
+	a.want(exitFailed, "api_key", "--script", "prompt.jsonl")
+	a.want(0, "hm", "--script", "think.jsonl")
+	a.want(0, "Done.", "--script", "prompt.jsonl")
+}
+
+func TestAScriptWaitsForACommandThatIsStillRunning(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "bash")
+	a := newAgentRun(t)
+	// Only a command that the script has not timed is waited for, and this one outlasts every wait.
+	a.env = append(a.env, "OHFW_SANDBOX_TIMEOUT=0.2")
+	a.write("slow.jsonl", `{"action":"run","args":{"command":"sleep 600"}}`)
+	a.want(exitFailed, "action 0 did not end in time", "--script", "slow.jsonl")
+	a.write("timed.jsonl", `{"action":"run","args":{"command":"sleep 600"},"timeout":0.2}`)
+	a.want(0, "ends a command that was still running", "--script", "timed.jsonl")
+
+	a = newAgentRun(t)
+	a.write("quiet.jsonl", `{"action":"run","args":{"command":"sleep 11; echo built > out"}}
+		{"action":"run","args":{"command":"tr a-z A-Z < out"}}`)
+	a.want(0, "BUILT", "--script", "quiet.jsonl")
 }
 
 func TestTheKeyStaysOutOfCommandsAndTheLog(t *testing.T) {

@@ -122,7 +122,7 @@ func (b *testbed) checkSandbox(ctx context.Context) diagnosis {
 
 func (b *testbed) checkWorkspace() diagnosis {
 	const remedy = "run ohfw in a project's folder, or name one with --workspace"
-	dir, err := usableWorkspace(b.Host)
+	dir, err := usableWorkspace(b.Host, "")
 	if err != nil {
 		return explained(err, remedy)
 	}

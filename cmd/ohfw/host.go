@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -103,9 +104,10 @@ func (a *app) instrument(ctx context.Context, cfg *ohfw.Config) error {
 	return err
 }
 
-// usableWorkspace returns a new session's workspace, or why commands and file actions would be denied there.
-func usableWorkspace(host *ohfw.Host) (string, error) {
-	dir, err := filepath.Abs(host.Settings().Core.WorkspaceBase)
+// usableWorkspace returns the real path of dir, or else of a new session's workspace,
+// or why commands and file actions would be denied there.
+func usableWorkspace(host *ohfw.Host, dir string) (string, error) {
+	dir, err := filepath.Abs(cmp.Or(dir, host.Settings().Core.WorkspaceBase))
 	if err != nil {
 		return "", err
 	}

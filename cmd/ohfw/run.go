@@ -144,14 +144,12 @@ func (r *run) check(ctx context.Context) error {
 	if r.script != nil {
 		return nil
 	}
-	isNew := r.id == ""
-	if !isNew {
+	if r.task == "" && r.id != "" {
 		_, err := r.host.Store().Len(ctx, r.id)
-		switch isNew = errors.Is(err, stream.ErrNotFound); {
-		case r.task != "":
-		case !isNew:
+		if err == nil || !errors.Is(err, stream.ErrNotFound) {
 			return err
-		case r.approve || r.reject || !r.interactive():
+		}
+		if r.approve || r.reject || !r.interactive() {
 			return usagef("%w; give a task to start it", err)
 		}
 	}
@@ -161,7 +159,11 @@ func (r *run) check(ctx context.Context) error {
 	if settings.LLM.Model == "" {
 		return errNoModel
 	}
-	if _, err := usableWorkspace(r.host); err != nil && isNew && (settings.Agent.EnableCmd || settings.Agent.EnableEditor) {
+	dir := r.workspace
+	if dir == "" && r.id != "" {
+		dir, _ = stream.Workspace(ctx, r.host.Store(), r.id) // Opening the session reports a fault.
+	}
+	if _, err := usableWorkspace(r.host, dir); err != nil && (settings.Agent.EnableCmd || settings.Agent.EnableEditor) {
 		return usagef("%w", err)
 	}
 	return nil
@@ -229,7 +231,9 @@ func (r *run) drive(ctx context.Context) error {
 		return r.converse(ctx)
 	}
 	if r.script != nil || r.task != "" {
-		if _, err := r.rest(ctx); err != nil { // What was left open comes first.
+		if _, err := r.rest(ctx); exitCode(err) == exitApproval && r.task != "" { // What was left open comes first.
+			return fmt.Errorf("%w\nThe new task was not sent; add it to that command", err)
+		} else if err != nil {
 			return err
 		}
 	}

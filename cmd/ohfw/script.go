@@ -2,8 +2,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -74,45 +72,4 @@ func parseAction(line string) (core.Event, error) {
 		return e, fmt.Errorf(`the source is %.40q, not "agent", "user" or "environment"`, e.Source)
 	}
 	return core.Event{Source: e.Source, Action: e.Action, Args: e.Args, Timeout: e.Timeout, More: e.More, Masked: e.Masked}.Normalize()
-}
-
-// play runs the script's actions, each after the last is answered.
-func (r *run) play(ctx context.Context) error {
-	done := make(chan error, 1)
-	go func() { // Reading stdin cannot be cancelled, so this may outlive the session.
-		unsupported := 0
-		for action, err := range r.script {
-			var answer core.Event
-			if err = cmp.Or(ctx.Err(), err); err == nil { // ctx itself would cancel a held action.
-				answer, err = r.session.DoEvent(context.Background(), action)
-			}
-			if err == nil && action.Source == core.SourceUser && !action.NeedsAnswer() {
-				_, err = r.session.Wait(ctx) // A message may have started the agent.
-			}
-			if err != nil && answer.Err() == nil {
-				done <- err
-				return
-			}
-			if errors.Is(err, core.ErrUnsupported) {
-				unsupported++
-			}
-		}
-		if unsupported > 0 {
-			done <- fmt.Errorf("%d of the script's actions had no handler; 'ohfw actions' lists the kinds", unsupported)
-		}
-		close(done)
-	}()
-	for {
-		select {
-		case err := <-done:
-			_, restErr := r.rest(ctx) // Plugins may have published actions.
-			return cmp.Or(err, restErr)
-		case <-r.display.asked:
-			if err := r.seekApproval(ctx); err != nil {
-				return fmt.Errorf("%w\nThe rest of the script was not played", err)
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }

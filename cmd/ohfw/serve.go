@@ -59,7 +59,7 @@ func (a *app) serveCommand() *cobra.Command {
 
 func (a *app) serve(ctx context.Context, host *ohfw.Host, o *serveOptions) error {
 	settings := host.Settings()
-	if _, err := usableWorkspace(host); err != nil { // Clients may name others.
+	if _, err := usableWorkspace(host, ""); err != nil { // Clients may name others.
 		a.log.Warn("commands and file actions will be denied: " + plain.Text(err.Error()))
 	}
 	listener, err := net.Listen("tcp", settings.Server.Address)
