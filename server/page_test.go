@@ -21,7 +21,7 @@ import (
 
 func TestPage(t *testing.T) {
 	shared := newTab(t)
-	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog} {
+	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching} {
 		t.Run(name, func(t *testing.T) {
 			b := &tab{t, shared.ctx}
 			test(t, b)
@@ -155,6 +155,23 @@ func longLog(t *testing.T, b *tab) {
 	must(t, err)
 	b.see(".row.observation", "200 is late")
 	b.see("#found", "404+ found")
+}
+
+// switching leaves nothing of one session in the next.
+func switching(t *testing.T, b *tab) {
+	f := start(t)
+	f.write("a", 1000, steps)
+	f.write("b", 3000, steps)
+	b.visit(f, "a")
+	b.press("/", "#500", kb.Enter)
+	b.selected(500)
+	b.click(`#sessions a[href$="=b"]`)
+	b.see("#event-2999", "Step 1499 is done.")
+	b.until(`document.querySelector("#latest").hidden && document.title === "b · ohfw"`)
+
+	b.eval(`location.hash = "session=missing"`, nil)
+	b.see("#notice", `no session "missing"`)
+	b.until(`document.title === "ohfw"`)
 }
 
 // BenchmarkScrolling scrolls by three rows a frame, and reports the time between frames.

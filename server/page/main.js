@@ -76,6 +76,7 @@ async function route() {
   leaving = new AbortController();
   [session, status, current] = [undefined, undefined, place.get("session") ?? ""];
   notify("");
+  document.title = "ohfw";
   fill(byId("detail"), el("p", "empty", "Select an event to see it in full, with what led to it."));
   byId("session").hidden = true;
   byId("welcome").hidden = !!current;

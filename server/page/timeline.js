@@ -68,6 +68,8 @@ export class Timeline {
       this.#frame = -1;
       this.#track.replaceChildren(this.#links);
       this.#links.replaceChildren();
+      // The next session would take what is left here for the user's scrolling.
+      this.#view.scrollTop = 0;
     });
     this.#scrolled = this.#view.scrollTop;
   }
