@@ -120,10 +120,22 @@ func (b *tab) press(keys ...string) {
 
 func (b *tab) click(selector string) {
 	b.t.Helper()
+	b.clickAround(selector, func() {})
+}
+
+// clickAround keeps the button down while during runs.
+func (b *tab) clickAround(selector string, during func()) {
+	b.t.Helper()
 	var at [2]float64
 	b.until(fmt.Sprintf("document.querySelector(%q)", selector))
 	b.eval(fmt.Sprintf("(r => [r.x + r.width/2, r.y + r.height/2])(document.querySelector(%q).getBoundingClientRect())", selector), &at)
-	b.run(chromedp.MouseClickXY(at[0], at[1]))
+	mouse := func(phase input.DispatchMouseEventType) {
+		_, err := chromedp.Call(b.ctx, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: phase, X: at[0], Y: at[1], Button: input.MouseButtonLeft, ClickCount: 1})
+		must(b.t, err)
+	}
+	mouse(input.DispatchMouseEventTypeMousePressed)
+	during()
+	mouse(input.DispatchMouseEventTypeMouseReleased)
 }
 
 // selected waits until an event is selected, within the view, and shown in full.

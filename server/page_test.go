@@ -21,7 +21,7 @@ import (
 
 func TestPage(t *testing.T) {
 	shared := newTab(t)
-	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching} {
+	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching, "list": sessionList} {
 		t.Run(name, func(t *testing.T) {
 			b := &tab{t, shared.ctx}
 			test(t, b)
@@ -172,6 +172,30 @@ func switching(t *testing.T, b *tab) {
 	b.eval(`location.hash = "session=missing"`, nil)
 	b.see("#notice", `no session "missing"`)
 	b.until(`document.title === "ohfw"`)
+}
+
+func sessionList(t *testing.T, b *tab) {
+	f := start(t)
+	f.create("a")
+	f.create("b")
+	b.visit(f, "a")
+	b.see("#sessions [aria-current]", "0 events")
+	f.call(200, "POST api/sessions/a/actions?wait=60", `{"action":"echo"}`)
+	b.see("#sessions [aria-current]", "2 events")
+
+	// The press that brings the window to the front also has the list read again.
+	b.clickAround(`#sessions a[href$="=b"]`, func() {
+		b.eval(`new Promise(done => {
+			const json = Response.prototype.json;
+			Response.prototype.json = async function () {
+				const body = await json.call(this);
+				if (body.sessions) setTimeout(done);
+				return body;
+			};
+			dispatchEvent(new Event("focus"));
+		})`, nil)
+	})
+	b.see("#title", "b")
 }
 
 // BenchmarkScrolling scrolls by three rows a frame, and reports the time between frames.

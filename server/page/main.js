@@ -2,7 +2,7 @@
 
 import { get, post, setToken } from "./api.js";
 import { span, stateName, stateTone, tickAges, timeOf } from "./describe.js";
-import { attempt, button, byId, coalesce, control, dialog, el, fill, notify } from "./dom.js";
+import { attempt, button, byId, coalesce, control, dialog, el, fill, notify, sleep } from "./dom.js";
 import { showPlugins } from "./plugins.js";
 import { Session } from "./session.js";
 
@@ -28,6 +28,8 @@ const listSessions = coalesce(async () => {
   /** @type {{sessions: import("./api.js").Summary[], total: number}} */
   const { sessions, total } = await get("sessions", { limit: listed, q: control("session-filter").value });
   const list = byId("sessions");
+  // A link that is replaced while it is pressed gets no click.
+  while (list.querySelector(":active")) await sleep(100);
   const focused = list.querySelector(":focus")?.getAttribute("href");
   const more = total > listed && listed < 1000 && el("li", "", button("quiet", () => ((listed = 1000), listSessions()), "Show more"));
   fill(list, ...sessions.map(sessionLink), more);
@@ -86,7 +88,7 @@ async function route() {
 
   session = await Session.open(current, leaving.signal, {
     status(next) {
-      if (status && (next.agent.state !== status.agent.state || next.task !== status.task)) void listSessions();
+      if (status && (next.agent.state !== status.agent.state || (next.task || next.events) !== (status.task || status.events))) void listSessions();
       status = next;
       void listPlugins();
     },
