@@ -21,7 +21,7 @@ import (
 
 func TestPage(t *testing.T) {
 	shared := newTab(t)
-	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching, "list": sessionList} {
+	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching, "list": sessionList, "token": wrongToken} {
 		t.Run(name, func(t *testing.T) {
 			b := &tab{t, shared.ctx}
 			test(t, b)
@@ -196,6 +196,30 @@ func sessionList(t *testing.T, b *tab) {
 		})`, nil)
 	})
 	b.see("#title", "b")
+}
+
+func wrongToken(t *testing.T, b *tab) {
+	f := start(t)
+	f.create("s")
+	b.run(chromedp.Navigate(f.url))
+	b.see("#login", "needs its token")
+	b.until(`!document.querySelector("#login").textContent.includes("refused")`)
+	b.press("wrong", kb.Enter)
+	b.see("#login", "refused")
+
+	// The right token arrives while a request with the wrong one is under way.
+	b.eval(fmt.Sprintf(`{
+		const send = fetch;
+		window.fetch = async (...request) => {
+			window.fetch = send;
+			const response = await send(...request);
+			await new Promise(done => { addEventListener("hashchange", done); location.hash = "token=%s"; });
+			return response;
+		};
+		dispatchEvent(new Event("focus"));
+	}`, f.Token()), nil)
+	b.see("#facts", "0 events")
+	b.until(`!document.querySelector("dialog[open]")`)
 }
 
 // BenchmarkScrolling scrolls by three rows a frame, and reports the time between frames.

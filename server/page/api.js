@@ -1,6 +1,6 @@
 // The HTTP API, as openapi.json describes it. Addresses are relative to the page.
 
-import { dialog, sleep } from "./dom.js";
+import { byId, dialog, fill, sleep } from "./dom.js";
 
 /**
  * @typedef {Record<string, any>} Payload Arguments or extras: any shape, from anyone.
@@ -52,17 +52,22 @@ export function setToken(token) {
   sessionStorage.setItem(`token ${location.pathname}`, token);
 }
 
+/** @type {() => string} */
+const getToken = () => sessionStorage.getItem(`token ${location.pathname}`) ?? "";
+
 /**
  * @param {string} path
  * @param {RequestInit} init
  * @returns {Promise<Response>}
  */
 async function request(path, init) {
-  const token = sessionStorage.getItem(`token ${location.pathname}`) ?? "";
+  const token = getToken();
   const response = await fetch(`api/${path}`, { ...init, headers: { ...init.headers, Authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}` } }).catch((error) => {
     throw init.signal?.aborted ? error : new Error("The server does not answer. Check that it is still running.");
   });
   if (response.status === 401) {
+    if (token !== getToken()) return request(path, init);
+    fill(byId("login-error"), token && "The last token was refused. Unless one is set, the server makes a new one at each start.");
     if (!dialog("login").open) dialog("login").showModal();
     throw new DOMException("The token is wrong.", "AbortError");
   }
