@@ -8,6 +8,7 @@ import (
 	"image/png"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,7 +22,7 @@ import (
 
 func TestPage(t *testing.T) {
 	shared := newTab(t)
-	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching, "list": sessionList, "token": wrongToken} {
+	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching, "list": sessionList, "token": wrongToken, "outage": outage} {
 		t.Run(name, func(t *testing.T) {
 			b := &tab{t, shared.ctx}
 			test(t, b)
@@ -220,6 +221,55 @@ func wrongToken(t *testing.T, b *tab) {
 	}`, f.Token()), nil)
 	b.see("#facts", "0 events")
 	b.until(`!document.querySelector("dialog[open]")`)
+}
+
+func outage(t *testing.T, b *tab) {
+	f := start(t)
+	f.write("s", 10, steps)
+	f.write("gone", 10, steps)
+	b.visit(f, "s")
+	// Requests fail if their address holds window.down.
+	b.eval(`{
+		const send = fetch;
+		window.fetch = (url, init) => url.includes(window.down) ? Promise.reject(new TypeError()) : send(url, init);
+	}`, nil)
+	fail := func(part string) { b.eval(fmt.Sprintf("window.down = %q", part), nil) }
+	drop := func() {
+		fail("api/")
+		f.web.CloseClientConnections()
+		http.DefaultClient.CloseIdleConnections()
+		b.see("#facts", "reconnecting")
+	}
+	// Once an event has come, the stream is there to take progress.
+	f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo"}`)
+	b.see("#event-11", "fixture")
+	f.call(202, "POST api/sessions/s/actions", `{"action":"gate","args":{"text":"compiling"}}`)
+	b.see("#progress", "compiling")
+
+	drop()
+	b.until(`document.querySelector("#progress").hidden`)
+	b.press("/", "is done", kb.Enter)
+	b.see("#notice", "does not answer")
+	fail("nothing")
+	b.see("#found", "5 found")
+	b.until(`document.querySelector("#notice").hidden`)
+	close(f.release)
+
+	// The stream brings a last event, which the search cannot fetch any more.
+	fail("/events")
+	f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo","args":{"text":"It is done."}}`)
+	b.see("#facts", "16 events")
+	drop()
+	fail("nothing")
+	b.see("#found", "7 found")
+
+	// The server comes back without the session.
+	b.click(`#sessions a[href$="=gone"]`)
+	b.see("#title", "gone")
+	drop()
+	must(t, os.Remove(f.files.Path("gone")))
+	fail("nothing")
+	b.see("#notice", `no session "gone"`)
 }
 
 // BenchmarkScrolling scrolls by three rows a frame, and reports the time between frames.

@@ -1,6 +1,6 @@
 // The HTTP API, as openapi.json describes it. Addresses are relative to the page.
 
-import { byId, dialog, fill, sleep } from "./dom.js";
+import { byId, dialog, fill, notify, sleep } from "./dom.js";
 
 /**
  * @typedef {Record<string, any>} Payload Arguments or extras: any shape, from anyone.
@@ -43,6 +43,9 @@ import { byId, dialog, fill, sleep } from "./dom.js";
 /** Lists show this many characters of each text. */
 export const clip = 300;
 
+/** What a failed read says until the server answers again. Failed input has other words, which stay. */
+const away = "The server does not answer. Check that it is still running.";
+
 /**
  * Keeps the token for this tab. Unlike a cookie, it is not sent to other ports of this host.
  * @param {string} token
@@ -63,7 +66,7 @@ const getToken = () => sessionStorage.getItem(`token ${location.pathname}`) ?? "
 async function request(path, init) {
   const token = getToken();
   const response = await fetch(`api/${path}`, { ...init, headers: { ...init.headers, Authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}` } }).catch((error) => {
-    throw init.signal?.aborted ? error : new Error("The server does not answer. Check that it is still running.");
+    throw init.signal?.aborted ? error : new Error(init.method ? "The server did not answer. Check that it is running, and try again." : away);
   });
   if (response.status === 401) {
     if (token !== getToken()) return request(path, init);
@@ -73,8 +76,10 @@ async function request(path, init) {
   }
   if (!response.ok) {
     const body = await response.json().catch(() => null);
-    throw new Error(body?.error?.message ?? `The server answered ${response.status}.`);
+    const { code, message = `The server answered ${response.status}.` } = body?.error ?? {};
+    throw new Error(code === "draining" && !init.method ? away : message, { cause: code });
   }
+  if (byId("notice-text").textContent === away) notify("");
   return response;
 }
 
@@ -126,8 +131,9 @@ export async function follow(path, from, signal, on) {
           on.event(event);
         }
       }
-    } catch {
-      // The header shows that the connection is down.
+    } catch (error) {
+      // The header shows that the connection is down. Waiting will not bring back a log that is gone or shorter.
+      if (error instanceof Error && (error.cause === "not_found" || error.cause === "invalid_request")) notify(error.message);
     }
     if (!signal.aborted) on.connected(false);
     await sleep(pause);

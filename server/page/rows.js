@@ -159,11 +159,11 @@ export class Matches {
     if (first > block / 4 || this.before === 0 || this.#searching) return;
     this.#searching = true;
     void attempt(async () => {
-      const page = await this.find({ before: this.before, direction: "backward" });
+      const page = await this.find({ before: this.before, direction: "backward" }).finally(() => (this.#searching = false));
       this.#prepended += page.events.length;
       page.events.forEach((event, i) => this.#places.set(event.id, i - this.#prepended));
       this.#events.unshift(...page.events);
-      [this.before, this.#searching] = [page.next ?? 0, false];
+      this.before = page.next ?? 0;
       this.changed(page.events.length);
     });
   }

@@ -104,6 +104,8 @@ export class Session {
       connected: (up) => {
         this.#connected = up;
         if (up) void this.refresh();
+        else this.#showProgress("");
+        if (up && this.timeline.rows instanceof Matches) void this.timeline.rows.catchUp();
         byId("facts").querySelector(".link")?.replaceWith(this.#link());
       },
     });
