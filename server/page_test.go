@@ -22,7 +22,10 @@ import (
 
 func TestPage(t *testing.T) {
 	shared := newTab(t)
-	for name, test := range map[string]func(*testing.T, *tab){"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching, "list": sessionList, "token": wrongToken, "outage": outage} {
+	for name, test := range map[string]func(*testing.T, *tab){
+		"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching,
+		"list": sessionList, "token": wrongToken, "outage": outage, "small": smallWindow,
+	} {
 		t.Run(name, func(t *testing.T) {
 			b := &tab{t, shared.ctx}
 			test(t, b)
@@ -270,6 +273,20 @@ func outage(t *testing.T, b *tab) {
 	must(t, os.Remove(f.files.Path("gone")))
 	fail("nothing")
 	b.see("#notice", `no session "gone"`)
+}
+
+// smallWindow has a long action wait for approval where there is little room.
+func smallWindow(t *testing.T, b *tab) {
+	defer b.run(chromedp.EmulateViewport(1440, 900))
+	b.run(chromedp.EmulateViewport(800, 600))
+	f := start(t)
+	f.create("s")
+	f.call(202, "POST api/sessions/s/actions", `{"action":"risky","args":{"text":"`+strings.Repeat(`line\n`, 50)+`"}}`)
+	b.visit(f, "s")
+	b.see(".ask", "line")
+	b.until(`document.querySelector("#composer").getBoundingClientRect().bottom <= document.querySelector("aside").getBoundingClientRect().top + 1`)
+	b.run(chromedp.EmulateViewport(280, 600))
+	b.until(`(chip => chip.scrollWidth <= chip.clientWidth)(document.querySelector(".ask .chip"))`)
 }
 
 // BenchmarkScrolling scrolls by three rows a frame, and reports the time between frames.
