@@ -29,6 +29,7 @@ func TestPage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := &tab{t, shared.ctx}
 			test(t, b)
+			b.eval("sessionStorage.clear()", nil) // The next server may get the same port.
 			b.run(chromedp.Navigate("about:blank"))
 		})
 	}
@@ -231,17 +232,24 @@ func outage(t *testing.T, b *tab) {
 	f.write("s", 10, steps)
 	f.write("gone", 10, steps)
 	b.visit(f, "s")
-	// Requests fail if their address holds window.down.
+	// Requests fail if their address holds window.down. With window.back, the stream's next attempt ends that.
 	b.eval(`{
 		const send = fetch;
-		window.fetch = (url, init) => url.includes(window.down) ? Promise.reject(new TypeError()) : send(url, init);
+		window.fetch = (url, init) => {
+			if (window.back && url.includes("/stream")) window.down = window.back = null;
+			return window.down && url.includes(window.down) ? Promise.reject(new TypeError()) : send(url, init);
+		};
 	}`, nil)
 	fail := func(part string) { b.eval(fmt.Sprintf("window.down = %q", part), nil) }
+	back := func() { b.eval("window.back = true", nil) }
 	drop := func() {
 		fail("api/")
-		f.web.CloseClientConnections()
+		eventually(t, "the stream is down", func() (down bool) {
+			f.web.CloseClientConnections()
+			b.eval(`document.querySelector("#facts").textContent.includes("reconnecting")`, &down)
+			return down
+		})
 		http.DefaultClient.CloseIdleConnections()
-		b.see("#facts", "reconnecting")
 	}
 	// Once an event has come, the stream is there to take progress.
 	f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo"}`)
@@ -253,7 +261,7 @@ func outage(t *testing.T, b *tab) {
 	b.until(`document.querySelector("#progress").hidden`)
 	b.press("/", "is done", kb.Enter)
 	b.see("#notice", "does not answer")
-	fail("nothing")
+	back()
 	b.see("#found", "5 found")
 	b.until(`document.querySelector("#notice").hidden`)
 	close(f.release)
@@ -263,15 +271,15 @@ func outage(t *testing.T, b *tab) {
 	f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo","args":{"text":"It is done."}}`)
 	b.see("#facts", "16 events")
 	drop()
-	fail("nothing")
+	back()
 	b.see("#found", "7 found")
 
 	// The server comes back without the session.
-	b.click(`#sessions a[href$="=gone"]`)
-	b.see("#title", "gone")
+	b.eval(`location.hash = "session=gone"`, nil)
+	b.see("#facts", "10 events")
 	drop()
 	must(t, os.Remove(f.files.Path("gone")))
-	fail("nothing")
+	back()
 	b.see("#notice", `no session "gone"`)
 }
 
