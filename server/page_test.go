@@ -177,6 +177,8 @@ func switching(t *testing.T, b *tab) {
 	b.eval(`location.hash = "session=missing"`, nil)
 	b.see("#notice", `no session "missing"`)
 	b.until(`document.title === "ohfw"`)
+	b.press("n", "missing", kb.Enter)
+	b.see("#title", "missing")
 }
 
 func sessionList(t *testing.T, b *tab) {
@@ -274,9 +276,15 @@ func outage(t *testing.T, b *tab) {
 	back()
 	b.see("#found", "7 found")
 
-	// The server comes back without the session.
+	// A session that is chosen meanwhile opens later.
+	fail("api/")
 	b.eval(`location.hash = "session=gone"`, nil)
+	b.until(`document.querySelector("#session").hidden`)
+	b.see("#notice", "does not answer")
+	fail("")
 	b.see("#facts", "10 events")
+
+	// The server comes back without the session.
 	drop()
 	must(t, os.Remove(f.files.Path("gone")))
 	back()

@@ -44,7 +44,7 @@ import { byId, dialog, fill, notify, sleep } from "./dom.js";
 export const clip = 300;
 
 /** What a failed read says until the server answers again. Failed input has other words, which stay. */
-const away = "The server does not answer. Check that it is still running.";
+export const away = "The server does not answer. Check that it is still running.";
 
 /**
  * Keeps the token for this tab. Unlike a cookie, it is not sent to other ports of this host.

@@ -115,7 +115,8 @@ async function create() {
     dialog("create").close();
     byId("new").blur();
     control("create-id").value = "";
-    location.hash = String(new URLSearchParams({ session: made.id }));
+    if (made.id === current) void attempt(route);
+    else location.hash = String(new URLSearchParams({ session: made.id }));
   } catch (error) {
     fill(byId("create-error"), error instanceof Error && error.message);
   }

@@ -1,9 +1,9 @@
 // One session: its header, timeline, filters, approvals and message box.
 
-import { clip, follow, get, post } from "./api.js";
+import { away, clip, follow, get, post } from "./api.js";
 import { age, answered, concerned, count, dollars, parentOf, stateName, stateTone, text } from "./describe.js";
 import { argumentList, showDetail } from "./detail.js";
-import { attempt, button, byId, coalesce, control, el, fill, notify } from "./dom.js";
+import { attempt, button, byId, coalesce, control, el, fill, notify, sleep } from "./dom.js";
 import { Log, Matches } from "./rows.js";
 import { Timeline } from "./timeline.js";
 
@@ -27,7 +27,7 @@ export class Session {
   #asks = new Map();
 
   /**
-   * Shows a session until signal aborts.
+   * Shows a session until signal aborts. It waits for a server that is away.
    * @param {string} id
    * @param {AbortSignal} signal
    * @param {Listener} on
@@ -35,7 +35,14 @@ export class Session {
    */
   static async open(id, signal, on) {
     const path = `sessions/${encodeURIComponent(id)}`;
-    return new Session(id, path, await get(`${path}/events`, { direction: "backward", limit: 200, clip }, signal), signal, on);
+    for (; ; await sleep(1000)) {
+      try {
+        return new Session(id, path, await get(`${path}/events`, { direction: "backward", limit: 200, clip }, signal), signal, on);
+      } catch (error) {
+        if (!(error instanceof Error) || error.message !== away) throw error;
+        if (byId("notice-text").textContent !== away) notify(away);
+      }
+    }
   }
 
   /**
