@@ -303,6 +303,7 @@ func smallWindow(t *testing.T, b *tab) {
 	b.until(`document.querySelector("#composer").getBoundingClientRect().bottom <= document.querySelector("aside").getBoundingClientRect().top + 1`)
 	b.run(chromedp.EmulateViewport(280, 600))
 	b.until(`(chip => chip.scrollWidth <= chip.clientWidth)(document.querySelector(".ask .chip"))`)
+	b.until(`document.querySelector("#search").offsetWidth >= 120`)
 }
 
 // BenchmarkScrolling scrolls by three rows a frame, and reports the time between frames.
