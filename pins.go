@@ -25,18 +25,8 @@ func (h *Host) plainSettings() []string {
 	})
 }
 
-// grantingFiles returns the files of a plugin's folder through which a command could
-// gain rights: its manifest, and its entry if that guards actions or is given secrets.
-func grantingFiles(p plugins.Info) []string {
-	if p.Origin != plugins.Folder {
-		return nil
-	}
-	files := []string{filepath.Join(p.Dir, "plugin.toml")}
-	if p.Digest != "" && len(p.Guards)+len(p.Permissions.Secrets)+len(p.Permissions.Env) > 0 {
-		files = append(files, filepath.Join(p.Dir, p.Entry))
-	}
-	return files
-}
+func manifestOf(p plugins.Info) string { return filepath.Join(p.Dir, "plugin.toml") }
+func entryOf(p plugins.Info) string    { return filepath.Join(p.Dir, p.Entry) }
 
 // pinning reports whether the host has a place for pins, and a sandbox that gives them sense.
 func (h *Host) pinning() bool { return h.settings.Home != "" && h.settings.Sandbox.Enabled }
@@ -46,9 +36,9 @@ func (h *Host) admitFolders() error {
 	if !h.pinning() || len(h.cfg.PluginDirs) == 0 {
 		return nil
 	}
-	h.folders = h.plugins.Plugins()
+	h.folders = slices.DeleteFunc(h.plugins.Plugins(), func(p plugins.Info) bool { return p.Origin != plugins.Folder })
 	for _, p := range h.folders {
-		for _, path := range grantingFiles(p) {
+		for _, path := range []string{manifestOf(p), entryOf(p)} {
 			if err := pin.Check(h.settings.Home, path); err != nil {
 				return &plugins.ManifestError{Path: path, Cause: err.Error()}
 			}
@@ -66,7 +56,10 @@ func (h *Host) holdPins(workspace string) error {
 	workspace, _ = filepath.EvalSymlinks(workspace) // If it is missing, it holds nothing.
 	paths := slices.Clone(h.watched)
 	for _, p := range h.folders {
-		paths = append(paths, grantingFiles(p)...)
+		// Through another entry a command could gain only what guards deny, or secrets.
+		if paths = append(paths, manifestOf(p)); p.Digest != "" && len(p.Guards)+len(p.Permissions.Secrets)+len(p.Permissions.Env) > 0 {
+			paths = append(paths, entryOf(p))
+		}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -86,7 +79,7 @@ func (h *Host) holdPins(workspace string) error {
 // releasePins ends the pins. An entry that was reloaded is one that the user chose to follow.
 func (h *Host) releasePins() (err error) {
 	for _, first := range h.folders {
-		entry := filepath.Join(first.Dir, first.Entry)
+		entry := entryOf(first)
 		same := func(now plugins.Info) bool { return now.Name == first.Name && now.Digest == first.Digest }
 		if held := h.pins[entry]; held != nil && !slices.ContainsFunc(h.plugins.Plugins(), same) {
 			err = errors.Join(err, held.Remove())
