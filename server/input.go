@@ -200,10 +200,13 @@ func (s *Server) create(r *request) (err error) {
 		_, err := s.store.Len(r.Context(), r.session)
 		if err == nil {
 			return fmt.Errorf("session %q: %w", r.session, trajectory.ErrExists)
-		} else if errors.Is(err, stream.ErrNotFound) {
-			return nil
+		} else if !errors.Is(err, stream.ErrNotFound) {
+			return err
 		}
-		return err
+		if deleted := s.host.Live(r.session); deleted != nil {
+			_ = deleted.Close(r.Context()) // It has no log to save.
+		}
+		return nil
 	}, func(session *ohfw.Session) error {
 		made.Workspace = session.Workspace()
 		return nil

@@ -102,6 +102,9 @@ func (s *FileStore) prepare(ctx context.Context, session string, log *fileLog, r
 	if log.file, err = os.OpenFile(s.Path(session), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return s.unwritable(err)
 	}
+	if log.opened, err = log.file.Stat(); err != nil {
+		return err
+	}
 	r := lineReader{file: log.file}
 	if err := r.events(ctx, 0, func(e core.Event) bool { replay(e); return true }); err != nil {
 		return err
@@ -157,9 +160,10 @@ func (s *FileStore) checkVersion(session string) (bool, error) {
 }
 
 type fileLog struct {
-	lock *flock.Flock
-	file *os.File
-	size int64
+	lock   *flock.Flock
+	file   *os.File
+	opened fs.FileInfo
+	size   int64
 }
 
 func (l *fileLog) Append(line []byte) error {
@@ -171,7 +175,13 @@ func (l *fileLog) Append(line []byte) error {
 	return nil
 }
 
-func (l *fileLog) Sync() error { return syncData(l.file) }
+// Sync fails if the file has lost its name, since nobody could read what is written to it.
+func (l *fileLog) Sync() error {
+	if named, err := os.Stat(l.file.Name()); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(named, l.opened) {
+		return fmt.Errorf("%s was deleted or replaced while the session was open", l.file.Name())
+	}
+	return syncData(l.file)
+}
 
 func (l *fileLog) Close() error {
 	var err error
