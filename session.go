@@ -102,11 +102,23 @@ func (s *Session) Run(ctx context.Context, task string) (agent.Status, error) {
 // rest, and every action is answered or awaits approval. With [Config.Approve],
 // it waits for approvals too. Plugins' subscribers that may publish actions get
 // shutdown_timeout to catch up.
-func (s *Session) Wait(ctx context.Context) (agent.Status, error) {
+func (s *Session) Wait(ctx context.Context) (agent.Status, error) { return s.wait(ctx, s.controller) }
+
+// Drain prepares for [Session.Close]. It leaves the agent paused for good, and then
+// waits for the actions that are under way and those that plugins publish meanwhile.
+func (s *Session) Drain(ctx context.Context) error {
+	if s.controller != nil {
+		s.controller.Close()
+	}
+	_, err := s.wait(ctx, nil)
+	return err
+}
+
+func (s *Session) wait(ctx context.Context, controller *agent.Controller) (agent.Status, error) {
 	for patient := true; ; {
 		seen := s.stream.Len()
-		if s.controller != nil {
-			if status, err := s.controller.Wait(ctx); err != nil {
+		if controller != nil {
+			if status, err := controller.Wait(ctx); err != nil {
 				return status, err
 			}
 		}

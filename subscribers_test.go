@@ -76,6 +76,19 @@ func TestActionsThatSubscribersPublishLate(t *testing.T) {
 	}
 }
 
+func TestDrainRunsWhatSubscribersPublish(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		session := start(t, deployer(t, time.Second), "s")
+		_, err := session.Append(core.NewObservation("note", "", nil))
+		if err := errors.Join(err, session.Drain(t.Context())); err != nil {
+			t.Fatal(err)
+		}
+		if answer, err := stream.EventAt(t.Context(), session.Stream().Store(), "s", 2); err != nil || answer.Content != "deployed" {
+			t.Errorf("got %+v, %v", answer, err)
+		}
+	})
+}
+
 func TestSubscribersDoNotActOnAForksHistoryAgain(t *testing.T) {
 	host := deployer(t, 0)
 	noteAndClose(t, host, "s", true)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/testenv"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
 	"github.com/ohfw/ohfw/stream"
@@ -273,5 +275,53 @@ func TestDrain(t *testing.T) {
 	}
 	if work.Wait(); f.host.Live("s") != nil {
 		t.Error("the session is still open")
+	}
+}
+
+func TestADrainStartsNoFurtherStepOfASubAgent(t *testing.T) {
+	f := start(t, withModel(llmtest.Call("delegate", `{"task":"work"}`), llmtest.Call("gate", `{}`), llmtest.Call("echo", `{}`)),
+		func(host *ohfw.Config, _ *Config) { host.Builtins = []string{"delegate"} })
+	f.create("s")
+	f.call(202, "POST api/sessions/s/messages", `{"content":"Go."}`)
+	eventually(t, "the sub-agent acts", func() bool { return len(f.page("s/events?kind=gate").Events) == 1 })
+	session, closed := f.host.Live("s"), make(chan error)
+	go func() { closed <- f.Close(t.Context()) }()
+	eventually(t, "the agent is paused", func() bool { return session.Status().State == core.StatePaused })
+	close(f.release)
+	must(t, <-closed)
+	acted, err := stream.Tail(t.Context(), f.files, "s", stream.Query{Kinds: []string{"gate", "echo"}})
+	if err != nil || len(acted) != 2 || acted[1].Content != "released" {
+		t.Errorf("got %+v, %v", acted, err)
+	}
+}
+
+func TestACommandThatIsLeftRunningKeepsItsSessionOpen(t *testing.T) {
+	testenv.Need(t, "bash")
+	f := start(t, withIdle(time.Millisecond), func(host *ohfw.Config, _ *Config) {
+		host.Builtins, host.Approve = []string{"shell"}, func(context.Context, ohfw.Approval) bool { return true }
+	})
+	f.create("s")
+	f.call(202, "POST api/sessions/s/actions", `{"action":"run","args":{"command":"read x; echo got $x","timeout":0.01}}`)
+	eventually(t, "it is answered", func() bool { return len(f.page("s/events?kind=run").Events) == 2 })
+	time.Sleep(2 * restCheck)
+	f.call(202, "POST api/sessions/s/actions", `{"action":"run","args":{"command":"it","is_input":true,"blocking":true}}`)
+	eventually(t, "the session closes", func() bool { return f.host.Live("s") == nil })
+	if got := f.page("s/events?q=got+it").Events; len(got) != 1 {
+		t.Errorf("the command did not get its input: %+v", f.page("s/events").Events)
+	}
+}
+
+func TestASessionThatIsDeletedWhileOpenTakesNoInput(t *testing.T) {
+	f := start(t)
+	remove := func() { must(t, os.RemoveAll(filepath.Dir(f.files.Path("s")))) }
+	f.create("s")
+	remove()
+	f.refused(500, "internal", "was deleted", "POST api/sessions/s/actions", `{"action":"echo"}`)
+	f.refused(404, "not_found", "", "POST api/sessions/s/actions", `{"action":"echo"}`)
+	f.create("s")
+	remove()
+	f.create("s")
+	if f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo"}`); f.statusOf("s").Events != 2 {
+		t.Error("the new session stored nothing")
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/stream"
 )
 
 const (
@@ -19,6 +20,8 @@ const (
 	maxOpenSessions = 1024
 	// strayIdle is the idle timeout of a session that another node would serve better.
 	strayIdle = 5 * time.Second
+	// commandIdle is the idle timeout of a session whose shell may still be running a command.
+	commandIdle = 24 * time.Hour
 	// restCheck is how long a session has to show that it is at rest.
 	restCheck = 200 * time.Millisecond
 )
@@ -85,11 +88,11 @@ func (k *keeper) use(ctx context.Context, cfg ohfw.SessionConfig, check func() e
 func (k *keeper) open(ctx context.Context, e *kept, cfg ohfw.SessionConfig, check func() error) (*ohfw.Session, error) {
 	e.turn.Lock()
 	defer e.turn.Unlock()
-	if err := check(); err != nil {
-		return nil, err
-	}
 	if e.session != nil && e.session.Stream().Context().Err() != nil {
 		k.report(e, k.shut(e)) // After a failed write, a session goes on only by being opened again.
+	}
+	if err := check(); err != nil {
+		return nil, err
 	}
 	if session := k.host.Live(e.id); session != nil {
 		return session, nil
@@ -157,8 +160,8 @@ func (k *keeper) settle(e *kept) {
 	}
 }
 
-// expire closes a session that is at rest. Unless early is set, its log must
-// also have stood still since its idle time began.
+// expire closes a session that is at rest. Unless early is set, its log must also
+// have stood still since its idle time began, with no command left running.
 func (k *keeper) expire(e *kept, early bool) {
 	e.turn.Lock()
 	defer e.turn.Unlock()
@@ -168,13 +171,22 @@ func (k *keeper) expire(e *kept, early bool) {
 	if session == nil || spoken {
 		return
 	}
-	if (early || session.Stream().Len() == seen) && atRest(session) {
+	if atRest(session) && (early || session.Stream().Len() == seen && !leftRunning(session)) {
 		k.report(e, k.shut(e))
 		return
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.settle(e)
+}
+
+// leftRunning reports whether the last command was still running when it was answered.
+// Nothing tells when it ends, so that counts for commandIdle.
+func leftRunning(session *ohfw.Session) bool {
+	log := session.Stream()
+	last, _ := stream.Tail(log.Context(), log.Store(), log.Session(), stream.Query{From: log.Resumed(), Kinds: []string{core.KindRun}, Limit: 1})
+	var extras core.RunExtras
+	return len(last) == 1 && last[0].Extras.Decode(&extras) == nil && extras.Metadata.ExitCode == core.StillRunning && time.Since(last[0].Time) < commandIdle
 }
 
 func atRest(session *ohfw.Session) bool {
@@ -245,30 +257,11 @@ func (k *keeper) close(ctx context.Context) error {
 				if k.onDrain != nil {
 					k.onDrain(e.session)
 				}
-				finishActions(ctx, e.session)
+				_ = e.session.Drain(ctx) // Closing cancels what is left, and reports a failed log.
 			}
 			errs[i] = k.shut(e)
 		})
 	}
 	closing.Wait()
 	return errors.Join(errs...)
-}
-
-// finishActions waits for the actions that are open now, unless one waits for the user.
-func finishActions(ctx context.Context, session *ohfw.Session) {
-	from := session.Stream().Len()
-	open := session.Stream().Unanswered()
-	if len(open) == 0 || len(session.Held()) > 0 {
-		return
-	}
-	for e, err := range session.Events(ctx, from) {
-		if open = slices.DeleteFunc(open, e.Answers); err != nil || len(open) == 0 || asks(e) {
-			return
-		}
-	}
-}
-
-// asks reports whether e is the verdict that holds an action for the user.
-func asks(e core.Event) bool {
-	return e.Observation == core.KindGuardVerdict && e.About.Valid && core.Decision(e.Extras.String("verdict")) == core.Ask
 }

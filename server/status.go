@@ -153,3 +153,8 @@ func (s *Server) live(id string) *ohfw.Session {
 	}
 	return nil
 }
+
+// asks reports whether e is the verdict that holds an action for the user.
+func asks(e core.Event) bool {
+	return e.Observation == core.KindGuardVerdict && e.About.Valid && core.Decision(e.Extras.String("verdict")) == core.Ask
+}
