@@ -95,7 +95,12 @@ func (s *session) find(ctx context.Context, call *sdk.Call, name string) (*serve
 	if !found {
 		return nil, "", s.unknown(name)
 	}
-	return s.servers[slices.IndexFunc(s.servers, func(v *server) bool { return v.Name == r.Server })], r.Tool, nil
+	i := slices.IndexFunc(s.servers, func(v *server) bool { return v.Name == r.Server })
+	if i < 0 {
+		return nil, "", core.Errorf(core.ErrInvalidArguments,
+			"In this session %q is a tool of the MCP server %q, which is no longer in the settings. Another server's is SERVER__%s.", name, r.Server, r.Tool)
+	}
+	return s.servers[i], r.Tool, nil
 }
 
 // unknown is the error for a name that no server has. The caller holds s.mu.

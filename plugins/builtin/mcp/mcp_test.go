@@ -159,6 +159,12 @@ func TestSlowServerJoinsLate(t *testing.T) {
 	resumed := startWith(t, box, mcp.Config{Servers: servers, StartWait: time.Minute})
 	resumed.Workspace, resumed.KV = h.Workspace, h.KV
 	equal(t, resumed.text("echo", ""), "b {}")
+
+	replaced := startWith(t, box, mcp.Config{Servers: []mcp.Server{stdio("c")}, StartWait: time.Minute})
+	replaced.Workspace, replaced.KV = h.Workspace, h.KV
+	equal(t, replaced.text("c__echo", ""), "c {}")
+	_, err := replaced.call("echo", "")
+	contains(t, fmt.Sprint(err), `"b", which is no longer`)
 }
 
 func TestServerThatNeverStarts(t *testing.T) {

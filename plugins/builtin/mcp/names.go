@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"slices"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/plugins/sdk"
@@ -38,9 +37,7 @@ func (n *names) assign(servers []*server, kv sdk.KV) {
 		var saved map[string]route
 		if data, found, _ := kv.Get(namesKey); found && json.Unmarshal(data, &saved) == nil {
 			for name, r := range saved {
-				if slices.ContainsFunc(servers, func(v *server) bool { return v.Name == r.Server }) {
-					n.give(name, r)
-				}
+				n.give(name, r)
 			}
 		}
 	}

@@ -44,6 +44,8 @@ func TestServerFilesystem(t *testing.T) {
 	written, _ := os.ReadFile(file.String("path"))
 	equal(t, string(written), "héllo")
 	equal(t, h.text("read_text_file", file), "héllo")
+	h.text("write_file", file.With("content", ""))
+	equal(t, h.text("read_text_file", file), "")
 	_, err := h.call("read_text_file", file.With("path", filepath.Join(t.TempDir(), "other.txt")))
 	contains(t, err, "Access denied")
 }

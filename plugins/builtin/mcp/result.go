@@ -33,8 +33,8 @@ func (s *session) convert(args core.MCPArgs, result *official.CallToolResult) (s
 	a := answer{images: picture.Album{MaxBytes: maxImageBytes}}
 	hasText := false
 	for _, content := range result.Content {
-		text, ok := content.(*official.TextContent)
-		hasText = hasText || ok && text.Text != ""
+		_, isText := content.(*official.TextContent)
+		hasText = hasText || isText
 		a.add(content)
 	}
 	extras := core.MCPExtras{Name: args.Name}
