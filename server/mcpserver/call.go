@@ -9,6 +9,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -26,6 +27,7 @@ type call struct {
 	token    string
 	tool     registry.Tool
 	cancel   context.CancelFunc
+	admit    func()
 	progress chan string     // dropped while the client lags
 	question chan core.Event // the verdict that holds the action
 	done     chan *mcp.CallToolResult
@@ -44,6 +46,7 @@ func (s *Server) watch(events iter.Seq2[core.Event, error]) error {
 		s.mu.Lock()
 		if c := s.byToken[e.More.String(tokenField)]; c != nil && e.Action != "" && e.Plugin == "" {
 			c.action, s.byID[e.ID] = e.ID, c
+			c.admit()
 		}
 		c := s.byID[e.About.ID]
 		s.mu.Unlock()
@@ -72,7 +75,7 @@ func offer[T any](to chan T, value T) {
 func (s *Server) start(tool registry.Tool, args core.Object) *call {
 	ctx, cancel := context.WithCancel(s.ctx)
 	c := &call{
-		token: rand.Text(), tool: tool, cancel: cancel, action: core.NoID,
+		token: rand.Text(), tool: tool, cancel: cancel, admit: sync.OnceFunc(s.admit), action: core.NoID,
 		progress: make(chan string, 256), question: make(chan core.Event, 1), done: make(chan *mcp.CallToolResult, 1),
 	}
 	s.mu.Lock()
@@ -83,6 +86,7 @@ func (s *Server) start(tool registry.Tool, args core.Object) *call {
 	go func() {
 		defer cancel()
 		answer, err := s.cfg.Session.DoEvent(ctx, action)
+		c.admit()
 		s.mu.Lock()
 		delete(s.byToken, c.token)
 		delete(s.byID, c.action)
@@ -98,6 +102,7 @@ func (s *Server) start(tool registry.Tool, args core.Object) *call {
 func (s *Server) handle(ctx context.Context, tool registry.Tool, request *mcp.CallToolRequest) *mcp.CallToolResult {
 	var c *call
 	if request.Params.RequestState != "" {
+		s.admit()
 		if c = s.resume(request.Params); c == nil {
 			return result(core.Event{}, core.Errorf(core.ErrDenied, "The request for approval has expired or was answered already. Nothing was run for this answer."))
 		}
@@ -105,6 +110,7 @@ func (s *Server) handle(ctx context.Context, tool registry.Tool, request *mcp.Ca
 		var args core.Object
 		if given := request.Params.Arguments; len(given) > 0 {
 			if err := args.UnmarshalJSON(given); err != nil { // The SDK has checked its syntax.
+				s.admit()
 				return result(core.Event{}, core.Errorf(core.ErrInvalidArguments, "Invalid arguments: %v", err))
 			}
 		}

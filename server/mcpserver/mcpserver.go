@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -48,7 +49,8 @@ type Server struct {
 	tools   []registry.Tool // the host's, at the last refresh
 	offered map[string]registry.Tool
 
-	ctx context.Context // of Serve
+	ctx      context.Context // of Serve
+	admitted chan struct{}   // tells the input that the last call is in the log, or never will be
 
 	mu      sync.Mutex
 	byToken map[string]*call // open calls
@@ -59,14 +61,19 @@ type Server struct {
 func New(cfg Config) *Server {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.ApprovalTimeout = cmp.Or(cfg.ApprovalTimeout, 5*time.Minute)
-	s := &Server{cfg: cfg, byToken: map[string]*call{}, byID: map[int64]*call{}}
+	s := &Server{cfg: cfg, admitted: make(chan struct{}, 1), byToken: map[string]*call{}, byID: map[int64]*call{}}
 	s.server = mcp.NewServer(&mcp.Implementation{Name: "ohfw", Version: cmp.Or(cfg.Version, "unknown")}, &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 	})
 	s.server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-			if r, ok := request.(*mcp.CallToolRequest); method == "tools/list" || ok && r.Params != nil && !s.offers(r.Params.Name) {
+			r, _ := request.(*mcp.CallToolRequest)
+			unknown := func() bool { return r != nil && r.Params != nil && !s.offers(r.Params.Name) }
+			if method == "tools/list" || unknown() {
 				s.Refresh(ctx)
+			}
+			if unknown() {
+				s.admit()
 			}
 			return next(ctx, method, request)
 		}
@@ -74,58 +81,66 @@ func New(cfg Config) *Server {
 	return s
 }
 
-// Serve speaks MCP's stdio transport, once, until in ends or ctx does. Calls
-// that are then open are cancelled. It closes neither in, out nor the session.
+// Serve speaks MCP's stdio transport, once, until in ends or ctx does. Calls that are
+// then open are cancelled, and actions that plugins publish get shutdown_timeout to
+// finish. It closes neither in, out nor the session.
 func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
-	serving, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	s.ctx = serving
-	events := s.cfg.Session.Stream().Follow(serving, stream.Filter{From: stream.Live, Kinds: []string{core.KindGuardVerdict}, Actions: true, Progress: true})
-	for _, held := range s.cfg.Session.Held() {
-		s.decide(held.Action, false, "the MCP client that asked for it is gone")
+	if err := s.dropLeftovers(ctx); err != nil {
+		return err
 	}
-	go func() { stop(s.watch(events)) }()
+	serving, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	s.ctx = serving
+	var ending sync.Once
+	var gone atomic.Bool
+	end := func(cause error) {
+		ending.Do(func() {
+			gone.Store(true)
+			s.mu.Lock()
+			open := len(s.byToken) > 0
+			s.mu.Unlock()
+			if open { // All at once: one by one, each would let the next start.
+				_ = s.cfg.Session.Stop() // Closing the session reports a failed log.
+			}
+			stop(cause)
+		})
+	}
+	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
+	events := s.cfg.Session.Stream().Follow(serving, stream.Filter{From: stream.Live, Kinds: []string{core.KindGuardVerdict}, Actions: true, Progress: true})
+	go func() { end(s.watch(events)) }()
 	go func() {
-		stop(cmp.Or(s.server.Run(serving, &mcp.IOTransport{Reader: input{in, stop}, Writer: output{out}}), io.EOF))
+		transport := &mcp.IOTransport{Reader: newInput(in, s.admitted, end), Writer: output{out, &gone}, MaxLineLength: maxMessage}
+		end(cmp.Or(s.server.Run(serving, transport), io.EOF))
 	}()
 	<-serving.Done()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.cfg.Host.Settings().EventStream.ShutdownTimeout)
+	defer cancel()
+	_, _ = s.cfg.Session.Wait(grace)
 	if err := context.Cause(serving); !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil
 }
 
-// input reports the end of the client's messages at once, where the SDK would first wait for open calls.
-type input struct {
-	io.Reader
-	ended func(error)
-}
-
-func (in input) Read(p []byte) (int, error) {
-	n, err := in.Reader.Read(p)
-	if err != nil {
-		in.ended(err)
+// dropLeftovers cancels the calls of an earlier client that were held, or queued behind one that was.
+func (s *Server) dropLeftovers(ctx context.Context) error {
+	session := s.cfg.Session
+	held := session.Held()
+	for _, h := range held {
+		e, err := stream.EventAt(ctx, session.Stream().Store(), session.ID(), h.Action)
+		if err != nil {
+			return err
+		}
+		if e.More.Get(tokenField) == "" && e.Plugin == "" {
+			return fmt.Errorf("action %d of session %q awaits approval, and is no MCP client's; approve or reject it, or use another session", e.ID, session.ID())
+		}
 	}
-	return n, err
-}
-
-func (input) Close() error { return nil }
-
-// unwanted marks the result of a call that the client has cancelled. The protocol
-// wants none, and clients report one as an error, but the SDK would send it.
-const unwanted = "ohfw/unwanted"
-
-// output gets one whole message at a time, and leaves out unwanted results.
-type output struct{ io.Writer }
-
-func (out output) Write(message []byte) (int, error) {
-	if len(message) < 1000 && core.Object(message).Object("result").Object("_meta").Get(unwanted) != "" {
-		return len(message), nil
+	if len(held) == 0 {
+		return nil
 	}
-	return out.Writer.Write(message)
+	return session.Stop()
 }
 
-func (output) Close() error { return nil }
+func (s *Server) admit() { offer(s.admitted, struct{}{}) }
 
 func (s *Server) offers(name string) bool {
 	s.listing.Lock()

@@ -9,6 +9,7 @@ import (
 	"image/png"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -300,4 +301,79 @@ func TestToolsChange(t *testing.T) {
 			t.Errorf("the list is %s", core.ObjectOf(list))
 		}
 	})
+}
+
+// converse serves a client that sends its calls without waiting, and hangs up once the log holds n events.
+func (r *rig) converse(n int64, calls ...string) error {
+	messages := `{"jsonrpc":"2.0","id":"first","method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}},"clientInfo":{"name":"raw","version":"1"}}}
+{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\r\n"
+	for i, call := range calls {
+		name, text, _ := strings.Cut(call, " ")
+		messages += fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":{"text":%q}}}`+"\n", i, name, text)
+	}
+	in, hangUp := io.Pipe()
+	go func() {
+		defer hangUp.Close()
+		for range r.session.Events(r.t.Context(), n-1) {
+			return
+		}
+	}()
+	return mcpserver.New(mcpserver.Config{Host: r.host, Session: r.session}).Serve(r.t.Context(), io.MultiReader(strings.NewReader(messages), in), io.Discard)
+}
+
+// idle returns a rig whose first client has gone.
+func idle(t *testing.T) *rig {
+	r := start(t, "", nil, 0)
+	must(t, errors.Join(r.toServer.Close(), <-r.served))
+	return r
+}
+
+func (r *rig) answers() (all []string) {
+	for e, err := range r.session.Stream().Read(r.t.Context(), 0) {
+		if must(r.t, err); e.Err() != nil {
+			all = append(all, string(core.IDOf(e.Err())))
+		} else if e.Cause.Valid {
+			all = append(all, e.Content)
+		}
+	}
+	return all
+}
+
+func TestCallsThatDoNotWaitRunInOrder(t *testing.T) {
+	r := idle(t)
+	calls, want := []string{"unknown x", "echo " + strings.Repeat("x", core.MaxEventSize+1)}, []string{}
+	for i := range 300 {
+		calls, want = append(calls, fmt.Sprint("echo ", i)), append(want, fmt.Sprint(i))
+	}
+	must(t, r.converse(600, calls...))
+	if got := r.answers(); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestCallsOfAClientThatIsGoneNeverRun(t *testing.T) {
+	r := idle(t)
+	must(t, r.converse(3, "risky x", "echo queued"))
+
+	// A killed server leaves its calls open.
+	leave := func(more core.Object) {
+		for _, kind := range []string{"risky", "echo"} {
+			action := core.NewAction(core.SourceAgent, kind, textArgs{"left"})
+			action.More = more
+			_, err := r.session.Append(action)
+			must(t, err)
+		}
+		_, err := r.session.Wait(t.Context())
+		must(t, err)
+	}
+	leave(`{"mcp_call":"old"}`)
+	must(t, r.converse(1))
+	if got := r.answers(); !slices.Equal(got, slices.Repeat([]string{"cancelled"}, 4)) {
+		t.Errorf("got %q", got)
+	}
+
+	leave("")
+	if err := r.converse(1); err == nil || len(r.session.Held()) != 1 {
+		t.Errorf("an agent's held action gave %v", err)
+	}
 }
