@@ -71,8 +71,9 @@ func (c *Controller) plan(r *run) *cut {
 }
 
 // cut picks the oldest turns whose removal leaves at most count messages and size
-// bytes. The opening turns, the workspace context and the user's last message
-// stay. So do the results that the model has not seen yet, unless all is set.
+// bytes. The opening turns, the workspace context, the current instructions, and the
+// user's last message with what it called up stay. So do the results that the model
+// has not seen yet, unless all is set.
 func (v *view) cut(count, size, keepFirst int, all bool) *cut {
 	k := &cut{ids: []int64{}}
 	lastSaid, unseen := -1, len(v.items)-1
@@ -89,7 +90,7 @@ func (v *view) cut(count, size, keepFirst int, all bool) *cut {
 	opening := 0 // turns kept so far, from the first message on
 	for i := 0; i < len(v.items); i = v.turnEnd(i) {
 		switch kind := v.items[i].kind; {
-		case kind == itemContext || kind == itemSummary:
+		case kind != itemPlain && kind != itemSaid:
 		case opening < max(keepFirst, 1) && (opening > 0 || kind == itemSaid):
 			opening++
 		case i == lastSaid:

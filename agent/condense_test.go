@@ -3,10 +3,13 @@ package agent_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/agent/memory"
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
@@ -141,4 +144,29 @@ func TestScriptedActionsDoNotPileUp(t *testing.T) {
 		t.Errorf("the view holds %d messages", n)
 	}
 	contains(t, outline(model.Requests()[0]), "echo: 1499")
+}
+
+func TestCondensationKeepsWhatIsInForce(t *testing.T) {
+	workspace, skills := t.TempDir(), t.TempDir()
+	write := func(dir, name, text string) { must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
+	write(skills, "tea.md", "---\ntriggers: [tea]\n---\nSteep it.")
+	s := prepare(t, agent.Config{Workspace: workspace, Recall: true, Condenser: agent.Condenser{MaxEvents: 16}})
+	must(t, s.registry.Add(memory.Plugin(memory.Config{Dirs: []string{skills}})))
+	task := func(text string, steps int) string {
+		model := llmtest.New(worker(steps, text))
+		s.cfg.Model = model
+		s.reopen()
+		s.say(text).rest(agent.CauseFinished)
+		return outline(last(model.Requests()))
+	}
+	write(workspace, "AGENTS.md", "Use tabs.")
+	task("one", 0)
+	write(workspace, "AGENTS.md", "Use spaces.")
+	contains(t, task("two", 20), "NOTES", "Use spaces.")
+	contains(t, task("make tea", 20), "Use spaces.", "Steep it.")
+	contains(t, task("more tea", 20), "Use spaces.", "Steep it.") // The view has that text already.
+	write(workspace, "AGENTS.md", "")
+	prompt := task("three", 20)
+	contains(t, prompt, "have been removed")
+	lacks(t, prompt, "Use spaces.", "Steep it.")
 }

@@ -98,7 +98,7 @@ func (s *session) open() *session {
 	var err error
 	s.stream, err = stream.Open(s.ctx, stream.Config{Store: s.store, Session: "s", Secrets: s.secrets})
 	must(s.t, err)
-	s.dispatcher, err = s.registry.Attach(s.ctx, s.stream, "")
+	s.dispatcher, err = s.registry.Attach(s.ctx, s.stream, s.cfg.Workspace)
 	must(s.t, err)
 	s.Controller, err = agent.Attach(s.ctx, s.stream, s.dispatcher, s.registry, s.cfg)
 	must(s.t, err)

@@ -80,6 +80,7 @@ func (r *run) hear(e *core.Event) {
 	m := said(e)
 	r.status, r.heard, r.result = r.status.after(onMessage), e.ID, ""
 	r.query = clip(strings.TrimPrefix(r.query+"\n"+m.Text, "\n"), output.Limit)
+	r.release(itemRecalled)
 	r.add(item{id: e.ID, kind: itemSaid}, m)
 }
 
@@ -232,13 +233,21 @@ func (r *run) remember(p pending, e *core.Event) {
 	if e.Err() != nil {
 		return
 	}
-	it := item{id: e.Cause.ID, answer: e.ID}
-	if p.args.String("recall_type") == core.RecallWorkspace && !r.briefed {
+	it := item{id: e.Cause.ID, answer: e.ID, kind: itemRecalled}
+	switch workspace := p.args.String("recall_type") == core.RecallWorkspace; {
+	case workspace && !r.briefed:
 		it.kind, r.briefed = itemContext, true
+	case !workspace && e.Handler != "" && e.Extras.Get("repo_instructions") != "": // OpenHands always writes that field.
+		r.release(itemRevision)
+		it.kind = itemRevision
 	}
 	text := recollection(e)
-	if text != "" && !slices.ContainsFunc(r.messages, func(m llm.Message) bool { return m.Text == text }) {
+	switch at := slices.IndexFunc(r.messages, func(m llm.Message) bool { return m.Text == text }); {
+	case text == "":
+	case at < 0 || it.kind == itemRevision: // A revision must follow what it replaces.
 		r.add(it, llm.Message{Text: text})
+	case r.items[at].kind == itemPlain:
+		r.items[at].kind = it.kind
 	}
 }
 

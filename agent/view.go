@@ -24,11 +24,22 @@ type item struct {
 type itemKind uint8
 
 const (
-	itemPlain   itemKind = iota
-	itemSaid             // by the user
-	itemContext          // the workspace context
-	itemSummary          // of what was forgotten
+	itemPlain    itemKind = iota
+	itemSaid              // by the user
+	itemContext           // the workspace context
+	itemRevision          // the instructions that replaced those in the context
+	itemRecalled          // for the user's last message
+	itemSummary           // of what was forgotten
 )
+
+// release lets condensation take the items of a kind.
+func (v *view) release(kind itemKind) {
+	for i := range v.items {
+		if v.items[i].kind == kind {
+			v.items[i].kind = itemPlain
+		}
+	}
+}
 
 // imageSize is the length of text that costs about as much as an image.
 const imageSize = 5000

@@ -29,14 +29,13 @@ func (m *memory) recall(ctx context.Context, call *core.Call) (core.Result, erro
 	}
 	extras := core.RecallExtras{Type: call.Args.String("recall_type")}
 	var parts []string
+	var notice string
 	instructions, first := lib.instructions(), extras.Type == core.RecallWorkspace
 	if call.Agent == "" {
-		notice, err := m.revise(ctx, call, instructions, first)
-		if err != nil {
+		if notice, err = m.revise(ctx, call, instructions, first); err != nil {
 			return core.Result{}, err
 		}
 		if notice != "" {
-			extras.RepoInstructions = instructions
 			parts = append(parts, notice, instructions)
 		}
 	}
@@ -58,7 +57,11 @@ func (m *memory) recall(ctx context.Context, call *core.Call) (core.Result, erro
 		}
 	}
 	parts = slices.DeleteFunc(append(parts, room.remark()), func(part string) bool { return part == "" })
-	return core.Result{Content: strings.Join(parts, "\n\n"), Extras: core.ObjectOf(extras)}, nil
+	result := core.Result{Content: strings.Join(parts, "\n\n"), Extras: core.ObjectOf(extras)}
+	if notice != "" { // The field marks a revision for the agent, so it is there even if empty.
+		result.Extras = result.Extras.With("repo_instructions", instructions)
+	}
+	return result, nil
 }
 
 // facts fills in what is known of the workspace, and returns it as text.

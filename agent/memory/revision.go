@@ -77,7 +77,7 @@ func (b *briefing) read(e *core.Event) {
 	switch {
 	case e.Agent != "":
 	case e.Action == core.KindCondensation && b.revisions > 0:
-		clear(b.given[:]) // a summary keeps the first instructions, but may drop a revision
+		clear(b.given[:]) // one that the controller did not plan may drop a revision
 	case e.Observation == core.KindRecall:
 		if strings.HasPrefix(e.Content, revisionTag) {
 			b.revisions++
