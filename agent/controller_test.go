@@ -386,3 +386,25 @@ func TestOnlyTheModelsResultsAreSpilled(t *testing.T) {
 	contains(t, prompt, "spilled echo: its", "echo: mine", "characters cut")
 	lacks(t, prompt, "spilled echo: mine")
 }
+
+func TestFinishBesideAnUnseenFailure(t *testing.T) {
+	for _, c := range []struct {
+		kind   string
+		extras core.Object
+		want   string
+	}{
+		{core.KindRun, `{"metadata":{"exit_code":0}}`, "early"},
+		{core.KindRun, `{"metadata":{"exit_code":1}}`, "late"},
+		{core.KindRun, `{"metadata":{"exit_code":-1}}`, "late"},
+		{core.KindRunIPython, `{"code":"1"}`, "early"},
+		{core.KindRunIPython, `{"failed":true}`, "late"},
+		{core.KindBrowse, `{"error":false}`, "early"},
+		{core.KindBrowse, `{"error":true}`, "late"},
+	} {
+		s := prepare(t, agent.Config{Model: llmtest.New(llmtest.Call(c.kind, "{}").And("finish", `{"message":"early"}`), finish("late"))})
+		s.handle(core.Spec{Kind: c.kind}, func(context.Context, *core.Call) (core.Result, error) { return core.Result{Extras: c.extras}, nil })
+		if got := s.open().say("go").rest(agent.CauseFinished).Result; got != c.want {
+			t.Errorf("%s with %s: the result is %q", c.kind, c.extras, got)
+		}
+	}
+}

@@ -160,6 +160,18 @@ func exitCode(e *core.Event) (code int, ok bool) {
 	return code, err == nil
 }
 
+// unsuccessful reports whether a command, a cell or a browser action failed or has not ended.
+func unsuccessful(e core.Event) bool {
+	switch e.Observation {
+	case core.KindRunIPython:
+		return e.Extras.Get("failed") == "true"
+	case core.KindBrowse:
+		return e.Extras.Get("error") == "true"
+	}
+	code, _ := exitCode(&e)
+	return code != 0
+}
+
 // lines joins the parts that are not empty, each starting a line.
 func lines(parts ...string) string {
 	var b strings.Builder

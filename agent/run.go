@@ -259,9 +259,9 @@ const idleEvents = 256
 func (r *run) settle(id int64) {
 	if end := r.reply.ending; end != none && r.reply.left == 0 && len(r.own) == 0 {
 		switch r.reply.ending = none; {
-		case r.reply.failed:
+		case r.reply.failed || slices.ContainsFunc(r.answers, unsuccessful):
 			r.result = ""
-			r.note(id, "Another call in that reply failed, so the task has not ended. Look at its result first.")
+			r.note(id, "Another call in that reply failed or is still running, so the task has not ended. Look at its result first.")
 		case r.heard > r.reply.prompt:
 			r.result = ""
 		default:
