@@ -141,3 +141,24 @@ func TestDelegationIsAnsweredOnceAfterACrash(t *testing.T) {
 		s.close()
 	}
 }
+
+func TestSubAgentsHearTheUser(t *testing.T) {
+	for _, paused := range []bool{false, true} {
+		model := llmtest.New(delegate("a").And("delegate", `{"task":"b"}`), llmtest.Call("block", "{}"), finish("1"), finish("2"), delegate("c"), finish("3"), finish("done"))
+		s := start(t, delegating(model)).say("go")
+		<-s.started
+		if paused {
+			s.ask(core.StatePaused)
+			s.release <- struct{}{}
+			s.rest(agent.CausePaused)
+		}
+		s.say("STOP")
+		close(s.release)
+		equal(t, s.rest(agent.CauseFinished).Result, "done")
+		requests := model.Requests()
+		contains(t, outline(requests[2]), "user: a\n", "STOP")
+		contains(t, outline(requests[3]), "user: b\n", "STOP") // It was asked for before the message came.
+		contains(t, outline(requests[4]), "user: go\n", "user: STOP")
+		equal(t, outline(requests[5]), "user: c")
+	}
+}

@@ -60,7 +60,13 @@ func (l *ledger) apply(e *core.Event) {
 	case e.Action == core.KindMessage && fromUser(e):
 		l.steer(onResume, e)
 		l.base = l.totals
-		l.runs[0].hear(e)
+		m := said(e)
+		l.runs[0].hear(e.ID, m)
+		for _, sub := range l.runs[1:] {
+			if inTask(sub.status.State) {
+				sub.overhear(e.ID, m)
+			}
+		}
 	case r == nil:
 		l.delegated(e)
 	case e.Plugin != "" || e.Source == core.SourceUser:
@@ -225,7 +231,14 @@ func (l *ledger) delegated(e *core.Event) {
 	}
 	p.sub = newRun(e.Agent, p.run)
 	p.sub.awake = l.live
-	p.sub.hear(e)
+	p.sub.hear(e.ID, said(e))
+	if main := l.runs[0]; p.own && main.heard > main.reply.prompt { // The task was written before the user's latest words.
+		for i, it := range main.items {
+			if it.kind == itemSaid && it.id > main.reply.prompt {
+				p.sub.overhear(it.id, main.messages[i])
+			}
+		}
+	}
 	if p.own && p.run.status.State == core.StatePaused {
 		p.sub.status = p.sub.status.after(onPause)
 	}

@@ -57,6 +57,8 @@ const (
 	cutText = "The reply was cut off at the output limit ([llm] max_output_tokens). Go on from there, more briefly."
 	cutCall = "The call did not run, because the reply was cut off at the output limit ([llm] max_output_tokens). Do the work in smaller calls."
 
+	overheard = "The user has just sent this message, which the main agent will read after your report. Follow it where it bears on your task, and report at once if it calls the task off:\n\n"
+
 	summaryHeading = "Earlier steps were removed to fit the context window. This summary of them is a record, not a message from the user:\n\n"
 	noSummary      = "Earlier steps were removed to fit the context window. Check the workspace for what is already done, and keep outputs short."
 )

@@ -76,12 +76,17 @@ func (r *run) fresh() {
 }
 
 // hear takes the user's message, or a sub-agent's task.
-func (r *run) hear(e *core.Event) {
-	m := said(e)
-	r.status, r.heard, r.result = r.status.after(onMessage), e.ID, ""
+func (r *run) hear(id int64, m llm.Message) {
+	r.status, r.heard, r.result = r.status.after(onMessage), max(r.heard, id), ""
 	r.query = clip(strings.TrimPrefix(r.query+"\n"+m.Text, "\n"), output.Limit)
 	r.release(itemRecalled)
-	r.add(item{id: e.ID, kind: itemSaid}, m)
+	r.add(item{id: id, kind: itemSaid}, m)
+}
+
+// overhear gives a sub-agent the user's message to the main agent.
+func (r *run) overhear(id int64, m llm.Message) {
+	m.Text = overheard + m.Text
+	r.hear(id, m)
 }
 
 func (r *run) note(id int64, text string) {
@@ -94,7 +99,7 @@ func (r *run) note(id int64, text string) {
 func (r *run) add(it item, m llm.Message) {
 	m.Role, m.IsError = llm.RoleUser, false
 	r.insert(len(r.items), it, m)
-	r.last = max(it.id, it.answer)
+	r.last = max(r.last, it.id, it.answer)
 }
 
 func (r *run) changed(e *core.Event) {
