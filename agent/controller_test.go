@@ -264,6 +264,19 @@ func TestUnknownPriceIsNotZero(t *testing.T) {
 	equal(t, s.echoed(), "")
 }
 
+func TestUnreportedUsageIsNotZero(t *testing.T) {
+	for setting, cfg := range map[string]agent.Config{"max_tokens_per_task": {MaxTokens: 100}, "max_budget_per_task": {MaxCost: 5}} {
+		turn := echo("a")
+		turn.Usage = &llm.Usage{}
+		cfg.Model, _ = serve(t, "openai", turn, finish("done"))
+		s := start(t, cfg)
+		reason := s.say("go").rest(agent.CauseModelError).Reason
+		contains(t, reason, setting, "no token usage")
+		lacks(t, reason, "cost_per_token")
+		equal(t, s.echoed(), "")
+	}
+}
+
 func TestRecall(t *testing.T) {
 	model := llmtest.New(llmtest.Each(func(*llm.Request) llmtest.Turn { return llmtest.Say("ok") }))
 	s := prepare(t, agent.Config{Model: model, Recall: true})

@@ -129,6 +129,13 @@ var (
 	}
 )
 
+func errNoUsage(setting string) error {
+	return &llm.Error{
+		ID:      llm.ErrConfig,
+		Message: "[core] " + setting + " cannot be kept, because the model's server reports no token usage; remove the limit, and bound the task with max_iterations",
+	}
+}
+
 // generate calls a model and charges the session for its reply and for that many steps.
 func (t *turn) generate(ctx context.Context, model llm.Model, req *llm.Request, steps int64) (*llm.Reply, Totals, error) {
 	req.Session, req.Agent = t.c.stream.Session(), t.run.name
@@ -143,7 +150,13 @@ func (t *turn) generate(ctx context.Context, model llm.Model, req *llm.Request, 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.totals.add(reply.Usage)
-	if c.totals.Iterations += steps; c.cfg.MaxCost > 0 && !priced(reply.Usage) {
+	c.totals.Iterations += steps
+	switch unreported, unpriced := reply.Usage.PromptTokens <= 0, c.cfg.MaxCost > 0 && !priced(reply.Usage); {
+	case unreported && c.cfg.MaxTokens > 0:
+		return nil, c.totals, errNoUsage("max_tokens_per_task")
+	case unreported && unpriced:
+		return nil, c.totals, errNoUsage("max_budget_per_task")
+	case unpriced:
 		return nil, c.totals, errNoPrice
 	}
 	return reply, c.totals, nil
