@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/ohfw/ohfw/core"
 )
@@ -62,8 +63,8 @@ func (h *history) answered(kind string, args core.Object, e *core.Event) string 
 	case code == core.StillRunning && args.String("command") == "": // Waiting for a command is progress.
 		*h = history{}
 		return ""
-	case code > 0: // A failing command's output often differs only in its timings.
-		s.result = uint64(code)
+	case code > 0:
+		s.result = uint64(code) + h.gist(e.Content)
 	case !s.failed:
 		s.result = h.hash(e.Content, "")
 		if e.Observation != core.KindRun {
@@ -82,6 +83,37 @@ func (h *history) answered(kind string, args core.Object, e *core.Event) string 
 		return h.found("two steps alternated %d times with the same results", alternations/2)
 	}
 	return ""
+}
+
+// gist hashes the words of a failing command's output, in any order, apart from those that
+// change from one run to the next: numbers, times, addresses, random ids and temporary names.
+func (h *history) gist(text string) (sum uint64) {
+	joins := func(r rune) bool { return r == '-' || r == '.' || r == '_' }
+	for name := range strings.FieldsFuncSeq(text, func(r rune) bool { return !joins(r) && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		if strings.HasPrefix(name, "tmp") || len(name) >= 16 && strings.Trim(name, hexDigits+"-.") == "" {
+			continue
+		}
+		for word := range strings.FieldsFuncSeq(name, joins) {
+			if steady(word) {
+				sum += h.hash("", word)
+			}
+		}
+	}
+	return sum
+}
+
+const hexDigits = "0123456789abcdef"
+
+// steady reports whether a word is plain, a name such as "v2", or a short commit id.
+func steady(word string) bool {
+	digits := 0
+	for _, r := range word {
+		if unicode.IsDigit(r) {
+			digits++
+		}
+	}
+	return digits == 0 || digits <= 3 && len(word) < 16 && word[0] > '9' ||
+		digits < len(word) && len(word) >= 7 && len(word) <= 12 && strings.Trim(word, hexDigits) == ""
 }
 
 func (h *history) said(text string) string {

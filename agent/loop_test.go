@@ -74,3 +74,33 @@ func TestLoopsWithoutCalls(t *testing.T) {
 		}
 	}
 }
+
+func TestFailingCommandsAreComparedByWhatTheySay(t *testing.T) {
+	for _, c := range []struct {
+		one, other string
+		loop       bool
+	}{
+		{"CONFLICT in f2", "CONFLICT in f3", false},
+		{"Could not apply 33c064b... step 2", "Could not apply 731cb4a... step 3", false},
+		{"001_users.sql failed", "002_orders.sql failed", false},
+		{"FAIL pkg 998ms", "FAIL pkg 1m3.25s", true},
+		{"2026-01-04T14:59:59.1Z [pid 99] refused", "2026-01-04T15:00:02.25Z [pid 1204] refused", true},
+		{"== 1 failed in 9.5s ==", "= 1 failed in 10.25s =", true},
+		{"panic at 0xc000a1f0", "panic at 0xc000ffe8", true},
+		{"/tmp/tmp.XkqPzr/a /tmp/go-build1234567/b /tmp/pytest-9/c", "/tmp/tmp.bb7Qwe/a /tmp/go-build7654321/b /tmp/pytest-10/c", true},
+		{"request f47ac10b-58cc-4372-a567-0e02b2c3d479", "request 9b1deb4d-abcd-4bad-9bdd-2b0d7b3dcb6d", true},
+		{"FAIL a\nFAIL b", "FAIL b\nFAIL a", true},
+	} {
+		var detector agent.LoopDetector
+		found := ""
+		for id, text := range []string{c.one, c.one, c.other, c.other} {
+			action := core.NewAction(core.SourceAgent, core.KindRun, core.RunArgs{Command: "next"})
+			answer := core.NewObservation(core.KindRun, text, core.RunExtras{Metadata: core.RunMetadata{ExitCode: 1}})
+			action.ID, answer.Cause = int64(id), core.RefTo(int64(id))
+			found = detector.Add(action) + detector.Add(answer)
+		}
+		if (found != "") != c.loop {
+			t.Errorf("%q, then %q: found %q", c.one, c.other, found)
+		}
+	}
+}
