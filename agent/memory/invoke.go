@@ -34,7 +34,10 @@ func (m *memory) invoke(ctx context.Context, call *core.Call) (core.Result, erro
 	if args.Name == "" {
 		return core.Result{Content: cmp.Or(lib.search(args.Search), "No skill matches."), Extras: "{}"}, nil
 	}
-	s, err := lib.find(args.Name, call.Source)
+	s, err := lib.find(args.Name)
+	if err == nil && s.userOnly && call.Source != core.SourceUser {
+		err = m.calledUp(ctx, call.Session, s)
+	}
 	if err != nil {
 		return core.Result{}, err
 	}
@@ -50,7 +53,7 @@ func (lib *library) search(query string) string {
 	})
 }
 
-func (lib *library) find(name string, asker core.Source) (*skill, error) {
+func (lib *library) find(name string) (*skill, error) {
 	s := lib.byName[fold(strings.TrimPrefix(name, "/"))]
 	if s == nil {
 		var names []string
@@ -64,10 +67,25 @@ func (lib *library) find(name string, asker core.Source) (*skill, error) {
 		}
 		return nil, core.Errorf(core.ErrInvalidArguments, `There is no skill %.80q. Give words in "search" to find one.`, name)
 	}
-	if s.userOnly && asker != core.SourceUser {
-		return nil, core.Errorf(core.ErrDenied, "Only the user can call up the skill %q, by writing /%[1]s.", s.name)
-	}
 	return s, nil
+}
+
+// calledUp fails unless the user has called up the skill in this session.
+func (m *memory) calledUp(ctx context.Context, session string, s *skill) error {
+	if _, ok := m.briefing(session).called.Load(s.name); ok {
+		return nil
+	}
+	if m.Events != nil {
+		for e, err := range m.Events(ctx, session, 0) {
+			if err != nil {
+				return fmt.Errorf("reading the user's messages from the log: %w", err)
+			}
+			if e.Action == core.KindMessage && e.Source == core.SourceUser && e.Plugin == "" && s.trigger(fold(e.Args.String("content"))) != "" {
+				return nil
+			}
+		}
+	}
+	return core.Errorf(core.ErrDenied, "Only the user can call up the skill %q, by writing /%[1]s.", s.name)
 }
 
 // read returns a page of the skill's instructions, or of another of its files.

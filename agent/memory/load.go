@@ -134,7 +134,7 @@ func load(ctx context.Context, cfg *Config, workspace string, old *library) *lib
 	size := 0
 	for _, s := range lib.skills {
 		size += len(s.body) + sectionCost
-		lib.onDemand = lib.onDemand || s.advertised || size > min(instructionBudget, knowledgeBudget)
+		lib.onDemand = lib.onDemand || s.advertised || s.folder != "" && !s.local || size > min(instructionBudget, knowledgeBudget)
 	}
 	return lib
 }

@@ -29,7 +29,7 @@ type Config struct {
 	// Secrets names the variables that hold secrets in the agent's commands.
 	Secrets []string
 	// Events reads an open session's log from an id on, to learn which instructions
-	// it has had. Without it, a session gets them once more after each restart.
+	// it has had and which skills the user called up. Without it, a restart forgets both.
 	Events func(ctx context.Context, session string, from int64) iter.Seq2[core.Event, error]
 	// Logger hears once of each file that cannot be used. Nil means slog's default.
 	Logger *slog.Logger

@@ -50,6 +50,9 @@ func (m *memory) recall(ctx context.Context, call *core.Call) (core.Result, erro
 	message, room := fold(call.Args.String("query")), budget{left: knowledgeBudget}
 	for _, s := range lib.skills {
 		if trigger := s.trigger(message); trigger != "" {
+			if s.userOnly && call.Agent == "" {
+				m.briefing(call.Session).called.Store(s.name, true)
+			}
 			if text, ok := room.fit(s); ok {
 				extras.Knowledge = append(extras.Knowledge, core.Knowledge{Name: s.name, Trigger: trigger, Content: text})
 				parts = append(parts, section("knowledge", fmt.Sprintf("name=%q trigger=%.80q", s.name, trigger), text))

@@ -25,6 +25,8 @@ type briefing struct {
 	// The newest recall, and its instructions before the log masked secrets in them.
 	call core.Ref
 	sent [sha256.Size]byte
+
+	called sync.Map // the names of the user-only skills that its recalls triggered
 }
 
 func digest(text string) [sha256.Size]byte { return sha256.Sum256([]byte(text)) }

@@ -2,6 +2,7 @@ package memory_test
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"strings"
 	"testing"
@@ -75,5 +76,30 @@ func TestAnUnquotedColonIsText(t *testing.T) {
 	}
 	if log := s.log.String(); strings.Count(log, "\n") != 1 || !strings.Contains(log, "was left out") {
 		t.Errorf("the log is %q", log)
+	}
+}
+
+func TestASkillThatTheUserCalledUpCanBeRead(t *testing.T) {
+	store := stream.NewMemoryStore()
+	for _, cfg := range []memory.Config{{}, {Events: store.Read}} {
+		s := newSession(t, cfg)
+		write(t, s.user, "release/SKILL.md", "---\ndisable-model-invocation: true\n---\nFollow the list.", "release/list.md", "Tag it.")
+		file := core.SkillArgs{Name: "release", File: "list.md"}
+		callUp := func() { check(t, s.knowledge("/release"), "invoke_skill") }
+		if cfg.Events != nil { // The log is enough, as after a restart.
+			events, err := stream.Open(t.Context(), stream.Config{Store: store, Session: "s"})
+			must(t, err)
+			defer events.Close(context.Background())
+			say := func(source core.Source) {
+				_, err := events.Append(core.NewAction(source, core.KindMessage, core.MessageArgs{Content: "/Release now"}))
+				must(t, errors.Join(err, events.Sync()))
+			}
+			say(core.SourceAgent)
+			callUp = func() { say(core.SourceUser) }
+		}
+		check(t, s.invoke(file), "Only the user")
+		callUp()
+		check(t, s.tools(), "invoke_skill")
+		check(t, s.invoke(file), "Tag it.")
 	}
 }
