@@ -132,6 +132,11 @@ func (c *Controller) overflowed(r *run, err error) core.Event {
 	return r.action(core.KindCondensationRequest, "", r.last)
 }
 
+var errNoSummary = &llm.Error{
+	ID:      llm.ErrBadReply,
+	Message: `the summary is empty; resume the session to ask again, raise the summarising model's max_output_tokens, or set [condenser] type = "recent"`,
+}
+
 // condense returns the event that carries out the plan.
 func (k *cut) condense(t *turn) ([]core.Event, error) {
 	c := t.c
@@ -146,6 +151,9 @@ func (k *cut) condense(t *turn) ([]core.Event, error) {
 		args.Summary = clip(k.summary, max(utf8.RuneCountInString(k.summary), minSummary)/2)
 	case len(k.ids) > 0 && model != nil && !c.cfg.Condenser.NoSummary:
 		reply, totals, budget, err := k.summarise(t, model)
+		if err == nil && strings.TrimSpace(reply.Text) == "" {
+			err = errNoSummary
+		}
 		if err != nil && !errors.Is(err, llm.ErrOverflow) {
 			return nil, fmt.Errorf("the older steps could not be summarised: %w", err)
 		}

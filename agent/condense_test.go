@@ -170,3 +170,12 @@ func TestCondensationKeepsWhatIsInForce(t *testing.T) {
 	contains(t, prompt, "have been removed")
 	lacks(t, prompt, "Use spaces.", "Steep it.")
 }
+
+func TestAnEmptySummaryForgetsNothing(t *testing.T) {
+	writer, server := serve(t, "openai", llmtest.Turn{Truncated: true}, llmtest.Say("NOTES"))
+	s := start(t, agent.Config{Model: llmtest.New(worker(4, "step ")), Condenser: agent.Condenser{Model: writer, MaxEvents: 8}})
+	contains(t, s.say("go").rest(agent.CauseModelError).Reason, "summarised", "max_output_tokens")
+	equal(t, len(s.all(core.KindCondensation)), 0)
+	s.ask(core.StateRunning).rest(agent.CauseFinished)
+	contains(t, outline(last(server.Requests()).Request), "echo: step 1")
+}
