@@ -421,3 +421,14 @@ func TestFinishBesideAnUnseenFailure(t *testing.T) {
 		}
 	}
 }
+
+func TestResultsWithoutContent(t *testing.T) {
+	model := llmtest.New(llmtest.Call(core.KindCallToolMCP, "{}").And("count", "{}"), finish("done"))
+	s := prepare(t, agent.Config{Model: model})
+	s.handle(core.Spec{Kind: core.KindCallToolMCP, Observation: core.KindMCP}, func(context.Context, *core.Call) (core.Result, error) {
+		return core.Result{Extras: core.ObjectOf(core.MCPExtras{Name: "touch", Arguments: `{"path":"a"}`})}, nil
+	})
+	s.handle(core.Spec{Kind: "count"}, func(context.Context, *core.Call) (core.Result, error) { return core.Result{Extras: `{"n":3}`}, nil })
+	s.open().say("go").rest(agent.CauseFinished)
+	contains(t, outline(last(model.Requests())), "tool: (no output)\ntool: {\"n\":3}")
+}

@@ -126,7 +126,8 @@ func result(e *core.Event, bound func(string) string) llm.Message {
 	extras := e.Extras
 	attach(&m, extras)
 	run := e.Observation == core.KindRun
-	if m.Text == "" && len(m.Images) == 0 && !run && e.Observation != core.KindRunIPython {
+	// Extras stand in for missing content, except where they repeat the call.
+	if m.Text == "" && len(m.Images) == 0 && !run && e.Observation != core.KindRunIPython && e.Observation != core.KindMCP {
 		m.Text = string(extras)
 	}
 	if len(m.Text) > output.Limit && bound != nil {
