@@ -366,3 +366,22 @@ func ExamplePlugin() {
 	// write write
 	// edit str_replace_editor
 }
+
+func TestReplaceNeedsAllOfOldStr(t *testing.T) {
+	f := newFiles(t)
+	const text = "retries = 10\ndiscount = 0\nlast = 10"
+	f.put("f", text)
+	for _, old := range []string{"retries = 1\n", "    count = 0", "\ncount = 0", "retries = 1 ", "last = 1\n", "last = 10\n\n"} {
+		f.fails(replace("f", old, strings.Replace(old, "= ", "= 5", 1)), core.ErrInvalidArguments, "does not occur")
+	}
+	f.fails(replace("f", "retries = 1\n", "x"), core.ErrInvalidArguments, "changed: view the file")
+	f.fails(core.EditArgs{Command: core.EditReplace, Path: "f", OldStr: "last", FileText: new("first")}, core.ErrInvalidArguments, "new_str")
+	f.fails(core.EditArgs{Command: core.EditReplace, Path: "f", OldStr: "last", Content: "first"}, core.ErrInvalidArguments, "new_str")
+	f.holds("f", text)
+
+	// The end of a file ends its last line.
+	f.put("f", "b = 10\nb = 1")
+	f.ok(replace("f", "b = 1\n", "b = 2\n"))
+	f.ok(core.EditArgs{Command: core.EditReplace, Path: "f", OldStr: "0", FileText: new("")})
+	f.holds("f", "b = 1\nb = 2")
+}

@@ -3,7 +3,6 @@ package files
 import (
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/ohfw/ohfw/internal/secret"
@@ -35,16 +34,18 @@ func replace(f *file, old, replacement string) (splice, error) {
 	if !literal {
 		text, old, replacement = unixLines(text), unixLines(old), unixLines(replacement)
 	}
-	if !strings.Contains(text, old) {
-		old, replacement = trimAlike(old, replacement)
-	}
 	at := strings.Index(text, old)
-	if at < 0 {
-		return splice{}, notFound(f, text, old)
-	}
-	if strings.Contains(text[at+1:], old) {
+	switch {
+	case at >= 0 && strings.Contains(text[at+1:], old):
 		return splice{}, invalid("old_str occurs more than once in %s, at lines %s, so nothing was changed; include more of the text around it",
 			f.path, matchingLines(text, old))
+	case at >= 0:
+	case old != "\n" && !strings.HasSuffix(text, "\n") && strings.HasSuffix(text+"\n", old) && strings.HasSuffix(replacement, "\n"):
+		// The end of the file stands for the line end that its last line lacks.
+		old, replacement = old[:len(old)-1], replacement[:len(replacement)-1]
+		at = len(text) - len(old)
+	default:
+		return splice{}, notFound(f, text, old)
 	}
 	// What the two have in common at either end is context, whose bytes stay.
 	for old != "" && replacement != "" && old[0] == replacement[0] {
@@ -73,29 +74,18 @@ func skip(text string, from, n int) int {
 	return from
 }
 
-// trimAlike removes the white space with which both texts start, and that with which both end.
-func trimAlike(a, b string) (string, string) {
-	if strings.TrimSpace(a) == "" {
-		return a, b
-	}
-	if trimmed := strings.TrimLeftFunc(a, unicode.IsSpace); strings.HasPrefix(b, a[:len(a)-len(trimmed)]) && !strings.Contains(b, "\n") {
-		a, b = trimmed, b[len(a)-len(trimmed):]
-	}
-	if trimmed := strings.TrimRightFunc(a, unicode.IsSpace); strings.HasSuffix(b, a[len(trimmed):]) {
-		a, b = trimmed, strings.TrimSuffix(b, a[len(trimmed):])
-	}
-	return a, b
-}
-
 func notFound(f *file, text, old string) error {
 	hint := "view the file and copy the text exactly, without line numbers"
-	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
+	squeeze := func(s string) string { // The brackets keep white space at either end.
+		s = strings.Join(strings.Fields("("+s+")"), " ")
+		return s[1 : len(s)-1]
+	}
 	switch {
 	case strings.Contains(old, secret.Mask):
 		hint = secret.Mask + " stands for a secret that the file holds, so match only the text beside it"
 	case strings.ContainsRune(old, utf8.RuneError) && !utf8.ValidString(text):
 		hint = "the file is not UTF-8, and \ufffd stands for a byte that cannot be shown, so match only the text beside it"
-	case strings.Contains(squeeze(text), squeeze(old)):
+	case strings.Contains(squeeze(" "+text+" "), squeeze(old)):
 		hint = "it differs only in white space, such as tabs for spaces; " + hint
 	}
 	return invalid("old_str does not occur in %s, so nothing was changed: %s", f.path, hint)
