@@ -28,6 +28,8 @@ const (
 	startTimeout = time.Minute
 	// interruptGrace is how long an interrupted cell has to stop.
 	interruptGrace = 5 * time.Second
+	// exitGrace is how long Python has to close its files and run its exit handlers.
+	exitGrace = 3 * time.Second
 
 	maxImageBytes = 6 << 20
 )
@@ -80,10 +82,10 @@ func startKernel(ctx context.Context, box *sandbox.Sandbox, path string, call *s
 		why = k.ending()
 	case <-time.After(startTimeout):
 	case <-ctx.Done():
-		k.Stop()
+		k.stop(0)
 		return nil, ctx.Err()
 	}
-	k.Stop()
+	k.stop(0)
 	return nil, fmt.Errorf("%s did not start (%s); it must be Python 3.9 or later, in a folder that the sandbox may read "+
 		"(see path under [python] and read under [sandbox]):\n%s", path, why, k.output.take())
 }
@@ -106,8 +108,14 @@ func (k *kernel) listen() {
 
 func (k *kernel) Alive() bool { return !kit.Closed(k.child.Exited) }
 
+// Stop ends the kernel's requests, at which it exits.
 func (k *kernel) Stop() {
-	k.child.Stop(0)
+	_ = k.child.In.Close()
+	k.stop(exitGrace)
+}
+
+func (k *kernel) stop(grace time.Duration) {
+	k.child.Stop(grace)
 	k.output.flush()
 }
 

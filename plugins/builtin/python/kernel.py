@@ -3,6 +3,7 @@
 Descriptor 3 brings each cell as a JSON string on a line. Descriptor 4 takes
 events as JSON lines: "ready" once, and for each cell "started", any number of
 "image", and "finished". A cell's output ends with the text of OHFW_MARK.
+The kernel exits when descriptor 3 ends.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ sys.path[:] = [entry for entry in sys.path if entry]
 import ast
 import base64
 import contextlib
+import gc
 import importlib
 import importlib.machinery
 import io
@@ -245,6 +247,14 @@ def restore_streams(streams: dict[str, TextIO]) -> None:
             setattr(sys, f"__{name}__", streams[name])
 
 
+def flush_files() -> None:
+    """Saves what open files hold, since a cell's thread may keep Python from exiting in time."""
+    for value in gc.get_objects():
+        if issubclass(type(value), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+            with contextlib.suppress(Exception):
+                value.flush()
+
+
 def serve() -> None:
     signal.signal(signal.SIGINT, on_interrupt)
     sys.argv[:] = [""]
@@ -271,6 +281,7 @@ def serve() -> None:
         restore_streams(streams)
         os.write(OUTPUT, MARK)
         send("finished", ok=ok)
+    flush_files()
 
 
 serve()

@@ -373,3 +373,30 @@ func TestEachCellGetsTheStreamsBack(t *testing.T) {
 		}
 	})
 }
+
+func TestPythonExitsInOrderWithItsSession(t *testing.T) {
+	both(t, func(t *testing.T, n notebook) {
+		end := func(files ...string) {
+			t.Helper()
+			if err := n.Close(); err != nil {
+				t.Fatal(err)
+			}
+			for _, name := range files {
+				if got, err := os.ReadFile(filepath.Join(n.Workspace, name)); string(got) != "kept" {
+					t.Errorf("%s holds %q: %v", name, got, err)
+				}
+			}
+		}
+		n.run(`import atexit, gzip, pathlib
+f = open("open", "w"); f.write("kept")
+g = gzip.open("packed", "wt"); g.write("kept")
+atexit.register(lambda: pathlib.Path("atexit").write_text("kept"))`)
+		end("open", "atexit")
+		n.run("import gzip\ngzip.open('packed', 'rt').read() + '!'", "'kept!'")
+
+		n.run(`import threading, time
+f = open("beside a thread", "w"); f.write("kept")
+threading.Thread(target=time.sleep, args=[600]).start()`)
+		end("beside a thread")
+	})
+}
