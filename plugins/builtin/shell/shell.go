@@ -91,7 +91,9 @@ func (s *shell) run(ctx context.Context, call *sdk.Call, workspace string, args 
 	if args.Reset {
 		s.drop()
 		s.remark = "[The shell was replaced. " + lostState + ".]"
-		args.Command = cmp.Or(args.Command, ":")
+		if strings.TrimSpace(args.Command) == "" {
+			args.Command = ":"
+		}
 	}
 	if err := s.begin(ctx, args); err != nil {
 		return "", core.RunMetadata{}, err
@@ -139,7 +141,12 @@ func (s *shell) begin(ctx context.Context, args core.RunArgs) error {
 		s.remark = kit.Lines(s.remark, fmt.Sprintf("[The previous command ended with exit code %d. Any output that it left comes first.]", s.bash.last.code))
 		s.bash.busy, s.dir = false, cmp.Or(s.bash.last.dir, s.dir)
 	case blank:
-		s.remark = kit.Lines(s.remark, "[No command is running.]")
+		if s.bash == nil && s.remark != "" {
+			s.remark = kit.Lines(s.remark, "[If a command was still running there, it was killed.]")
+		}
+		// Exit code 0 would pass for that of a command that was lost.
+		s.remark = kit.Lines(s.remark, "[No command is running, so there is no result to wait for.]")
+		args.Command = `\builtin return 1`
 	}
 	if s.bash != nil && s.bash.finished() && s.bash.gone {
 		s.remark = kit.Lines(s.remark, s.bash.terminal.take(true, nil), "[The shell had exited. "+lostState+".]")

@@ -408,6 +408,25 @@ func TestResumeReturnsToTheFolder(t *testing.T) {
 	}
 }
 
+func TestAPollForALostCommandIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	f := newShell(t, shell.Config{})
+	f.until(core.RunArgs{Command: "echo go; sleep 600"}, "go")
+	if err := f.Close(); err != nil {
+		t.Fatal(err)
+	}
+	result, err := f.Handle(core.KindRun, core.RunArgs{})
+	var extras core.RunExtras
+	if err = errors.Join(err, result.Extras.Decode(&extras)); err != nil || !extras.Restarted ||
+		extras.Metadata.ExitCode != 1 || !strings.Contains(extras.Metadata.Prefix, "was killed") {
+		t.Errorf("got %+v, %v", result, err)
+	}
+	f.want("", "", 1)
+	if got := f.do(core.RunArgs{Command: " ", Reset: true}); got.ExitCode != 0 {
+		t.Errorf("a reset alone: %+v", got)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	t.Parallel()
 	f := newShell(t, shell.Config{})
