@@ -9,7 +9,7 @@ import (
 )
 
 // WriteIn is like [Write] for a file under root. A file that exists keeps its
-// mode and owner; a new one gets mode, less the umask.
+// mode, owner and extended attributes; a new one gets mode, less the umask.
 func WriteIn(root *os.Root, name string, data []byte, mode fs.FileMode) error {
 	old, _ := root.Stat(name)
 	if old != nil {
@@ -22,6 +22,7 @@ func WriteIn(root *os.Root, name string, data []byte, mode fs.FileMode) error {
 	}
 	if _, err = file.Write(data); err == nil && old != nil {
 		keepOwner(file, old)
+		keepAttributes(file, root, name)
 		err = file.Chmod(old.Mode())
 	}
 	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {

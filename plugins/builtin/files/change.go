@@ -69,6 +69,10 @@ func (a *action) change(path string, whole bool, plan func(*file) (splice, error
 		if err := a.protectSecrets(f, s, after); err != nil {
 			return sdk.Result{}, err
 		}
+		if strings.Count(after, unshown) > strings.Count(f.text, unshown) && !utf8.ValidString(f.text) {
+			return sdk.Result{}, invalid("%s is not UTF-8, and %s only stands for a byte that cannot be shown, so it was not written; "+
+				"change the text around it with str_replace, or convert the file with iconv", path, unshown)
+		}
 		if len(after) > maxEdit {
 			return sdk.Result{}, core.Errorf(core.ErrTooLarge, "%s would be over the limit of %d MiB for editing", path, maxEdit>>20)
 		}
@@ -84,6 +88,9 @@ func (a *action) change(path string, whole bool, plan func(*file) (splice, error
 			result.Content = "Created " + path + "."
 		case whole:
 			result.Content = "Wrote " + path + "."
+			if strings.Contains(f.text, "\r\n") && strings.Contains(after, "\n") && !strings.Contains(after, "\r\n") {
+				result.Content += " Its line ends were CRLF, and are now LF."
+			}
 		default:
 			result.Content = "Edited " + path + ". " + a.excerpt(after, s)
 			if !utf8.ValidString(f.text) && utf8.RuneCountInString(s.text) < len(s.text) {
@@ -122,7 +129,8 @@ func (a *action) excerpt(after string, s splice) string {
 	first := strings.Count(after[:s.from], "\n")
 	from, to := max(0, first-4), first+max(1, countLines(s.text))+4
 	text := a.mask(after)
-	return "It now reads:\n" + number(text[lineStart(text, from):lineStart(text, to)], from+1, output.Limit/2)
+	text = text[lineStart(text, from):lineStart(text, to)]
+	return "It now reads:\n" + encodingRemark(text) + number(text, from+1, output.Limit/2)
 }
 
 // remember adds a revision, and forgets old ones to stay within the limits.

@@ -87,7 +87,7 @@ func (f *file) load(limit int64) (err error) {
 	return f.failed(err)
 }
 
-// save replaces the file in one step, keeping its mode and owner.
+// save replaces the file in one step, keeping its mode, owner and extended attributes.
 func (f *file) save(text string) error {
 	if f.exists {
 		// Renaming would get around the file's own permissions.

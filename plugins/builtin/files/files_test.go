@@ -385,3 +385,23 @@ func TestReplaceNeedsAllOfOldStr(t *testing.T) {
 	f.ok(core.EditArgs{Command: core.EditReplace, Path: "f", OldStr: "0", FileText: new("")})
 	f.holds("f", "b = 1\nb = 2")
 }
+
+func TestWhatAViewHidesIsNotLostSilently(t *testing.T) {
+	f := newFiles(t)
+	f.put("latin", "caf\xe9\nx\n")
+	for _, args := range []any{view("latin"), core.ReadArgs{Path: "latin"}, replace("latin", "x", "y")} {
+		if got := f.ok(args).Content; !strings.Contains(got, "not UTF-8") {
+			t.Errorf("%+v gave %q", args, got)
+		}
+	}
+	f.fails(core.WriteArgs{Path: "latin", Content: "caf\ufffd\nz\n"}, core.ErrInvalidArguments, "not UTF-8")
+	f.holds("latin", "caf\xe9\ny\n")
+
+	f.put("dos", "a\r\n")
+	for _, c := range [][2]string{{"b\r\n", "Wrote dos."}, {"c\n", "Wrote dos. Its line ends were CRLF, and are now LF."}, {"d\n", "Wrote dos."}} {
+		if got := f.ok(core.WriteArgs{Path: "dos", Content: c[0]}).Content; got != c[1] {
+			t.Errorf("writing %q gave %q", c[0], got)
+		}
+		f.holds("dos", c[0])
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/output"
@@ -83,13 +84,25 @@ func (a *action) view(f *file, args core.ReadArgs) (string, error) {
 		to = total
 	}
 	text = text[lineStart(text, from):lineStart(text, to)]
+	remark := encodingRemark(text)
 	switch {
 	case args.ImplSource != numbered && len(args.ViewRange) == 0:
-		return output.Clip(text, output.Limit), nil
+		return remark + output.Clip(text, output.Limit-len(remark)), nil
 	case total == 0:
 		return f.path + " is empty.", nil
 	}
-	return number(text, from+1, output.Limit), nil
+	return remark + number(text, from+1, output.Limit-len(remark)), nil
+}
+
+// unshown takes the place of bytes that are not UTF-8.
+const unshown = string(utf8.RuneError)
+
+// encodingRemark returns a line to put before text that cannot be shown as it is.
+func encodingRemark(text string) string {
+	if utf8.ValidString(text) {
+		return ""
+	}
+	return "[The file is not UTF-8: " + unshown + " stands for bytes that cannot be shown.]\n"
 }
 
 // number shows lines as cat -n does, within a limit.
