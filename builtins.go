@@ -3,6 +3,7 @@ package ohfw
 import (
 	"context"
 	"fmt"
+	"iter"
 	"os"
 	"slices"
 	"strings"
@@ -31,7 +32,9 @@ func (h *Host) builtins() []builtin {
 	s, box, add := &h.settings, h.sandbox, h.plugins.AddBuiltin
 	return []builtin{
 		{"think", s.Agent.EnableThink, func() error { return add(think.Plugin()) }},
-		{"shell", s.Agent.EnableCmd, func() error { return add(shell.Plugin(box, shell.Config{Timeout: s.Sandbox.Timeout})) }},
+		{"shell", s.Agent.EnableCmd, func() error {
+			return add(shell.Plugin(box, shell.Config{Timeout: s.Sandbox.Timeout, Follow: h.follow}))
+		}},
 		{"files", s.Agent.EnableEditor, func() error { return add(files.Plugin(box)) }},
 		{"python", s.Agent.EnableJupyter, func() error {
 			return add(python.Plugin(box, python.Config{Path: s.Python.Path, Timeout: s.Sandbox.Timeout}))
@@ -64,6 +67,14 @@ func (h *Host) builtins() []builtin {
 			return h.registry.Add(plugin)
 		}},
 	}
+}
+
+// follow yields a session's events as they come. An action may run before its session is live.
+func (h *Host) follow(ctx context.Context, id string, from int64) iter.Seq2[core.Event, error] {
+	if s := h.Live(id); s != nil {
+		return s.Events(ctx, from)
+	}
+	return h.store.Follow(ctx, id, from)
 }
 
 func (h *Host) loadBuiltins() error {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/config"
@@ -89,5 +90,65 @@ func TestCancelledCommandsAndCellsKeepTheirOutput(t *testing.T) {
 			t.Errorf("%s: %q, %v", kind, answer.Content, err)
 		}
 		cancel()
+	}
+}
+
+func TestStopEndsACommandThatWasLeftRunning(t *testing.T) {
+	testenv.Need(t, "bash")
+	host := open(t, ohfw.Config{Builtins: []string{"shell"}, Approve: func(context.Context, ohfw.Approval) bool { return true }})
+	session := start(t, host, "")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	do := func(agent string, args core.RunArgs) core.Event {
+		t.Helper()
+		action := core.NewAction(core.SourceUser, core.KindRun, args)
+		action.Agent = agent
+		answer, err := session.DoEvent(ctx, action)
+		if err != nil {
+			t.Fatalf("%q: %v", args.Command, err)
+		}
+		return answer
+	}
+	leave := func(agent string) {
+		t.Helper()
+		args := core.RunArgs{Command: `sh -c 'trap "touch ended` + agent + `; exit 1" INT; echo go; while :; do sleep 0.05; done'`, Timeout: 0.05}
+		for do(agent, args).Content == "" {
+			args.Command = ""
+		}
+	}
+	stop := func() {
+		t.Helper()
+		if err := session.Stop(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	do("", core.RunArgs{Command: "x=kept; sleep 600 & job=$!"})
+	leave("")
+	leave("sub")
+	stop()
+	for _, name := range []string{"ended", "endedsub"} {
+		for ; ; time.Sleep(5 * time.Millisecond) {
+			if _, err := os.Stat(filepath.Join(session.Workspace(), name)); err == nil {
+				break
+			} else if ctx.Err() != nil {
+				t.Fatal("the command runs on: ", err)
+			}
+		}
+	}
+	if got := do("", core.RunArgs{}); got.Extras.Object("metadata").Get("exit_code") == "0" || !strings.Contains(string(got.Extras), "user stopped") {
+		t.Errorf("the poll gave %s", got.Extras)
+	}
+
+	// Neither an earlier stop nor a pause ends it, and a command right after a stop is not refused.
+	leave("")
+	if err := session.Pause(); err != nil {
+		t.Fatal(err)
+	}
+	if got := do("", core.RunArgs{Timeout: 0.05}); got.Extras.Object("metadata").Get("exit_code") != "-1" {
+		t.Errorf("after a pause: %s", got.Extras)
+	}
+	stop()
+	if got := do("", core.RunArgs{Command: "kill -0 $job && echo $x"}); !strings.HasSuffix(got.Content, "kept\n") {
+		t.Errorf("the next command gave %q", got.Content)
 	}
 }

@@ -5,6 +5,7 @@ package shell
 import (
 	"cmp"
 	"context"
+	"iter"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -29,6 +30,10 @@ type Config struct {
 	Silence time.Duration
 	// Path is bash, or its name on PATH. The default is "bash".
 	Path string
+	// Follow yields a session's events from an id on, waiting for new ones until ctx
+	// ends. It is called only while a command runs on after its answer, to end that
+	// command when the user stops the session. Without it, the shell's next action does.
+	Follow func(ctx context.Context, session string, from int64) iter.Seq2[core.Event, error]
 }
 
 // Plugin returns the plugin "shell", which handles the kind run and offers it as

@@ -31,6 +31,7 @@ type shell struct {
 	saved     string // dir, as the host's store has it
 	remark    string // to say before the next output
 	command   string // the start of the newest one
+	watch     *watch // while a command runs between actions
 }
 
 func (p *plugin) newShell(call *sdk.Call) *shell {
@@ -61,6 +62,7 @@ func (s *shell) retire() {
 
 // drop ends the current bash, if there is one.
 func (s *shell) drop() {
+	s.cancelWatch()
 	if s.bash != nil {
 		s.bash.close()
 		s.bash = nil
@@ -83,6 +85,8 @@ func (s *shell) run(ctx context.Context, call *sdk.Call, workspace string, args 
 	if err := cmp.Or(ctx.Err(), s.ended.Err()); err != nil {
 		return "", core.RunMetadata{}, err
 	}
+	s.endWatch(call)
+	defer s.startWatch(call.ID)
 	if s.workspace != workspace {
 		s.drop()
 		s.workspace = workspace
@@ -264,7 +268,7 @@ const resumed = "[The session was resumed, which ended its earlier shell. " + lo
 // lastFolder returns where the log says that the main shell was, and whether there was one.
 func lastFolder(call *sdk.Call) (dir string, found bool) {
 	static := core.NoID
-	for e := range kit.History(call, core.KindRun) {
+	for e := range kit.History(call, 0, core.KindRun) {
 		switch {
 		case e.Agent != "":
 		case e.Args.Get("is_static") == "true":

@@ -81,7 +81,7 @@ func (r *Residents[P]) renew(ctx context.Context, call *sdk.Call, s *slot[P]) er
 		// Without a store, only the remark about a resumed session is lost.
 		if _, s.replaced, _ = call.KV().Get("started"); !s.replaced {
 			_ = call.KV().Put("started", []byte("1"))
-			for e := range History(call, r.kind) {
+			for e := range History(call, 0, r.kind) {
 				if s.replaced = e.Action == ""; s.replaced {
 					break
 				}
