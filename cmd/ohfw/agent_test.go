@@ -20,6 +20,7 @@ type agentRun struct {
 	home, dir string
 	server    *llmtest.Server
 	env       []string
+	onStep    func() // called when a terminal shows what it was waiting for
 }
 
 func newAgentRun(t *testing.T, turns ...llmtest.Turn) *agentRun {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ohfw/ohfw"
@@ -12,6 +13,7 @@ import (
 )
 
 // seekApproval has the user decide the oldest held action, or ends the run if there is no user.
+// Commands, and messages that were begun before the question, are no answer to it.
 func (r *run) seekApproval(ctx context.Context) error {
 	held := r.session.Held()
 	if len(held) == 0 {
@@ -23,40 +25,44 @@ func (r *run) seekApproval(ctx context.Context) error {
 		return waiting
 	}
 	r.display.catchUp()
-	switch answer := r.ask(ctx, question(held[0])); strings.ToLower(answer) {
-	case "y", "yes":
-		return r.session.Decide(held[0].Action, true, "")
-	case "n", "no":
-		return r.session.Decide(held[0].Action, false, "")
-	case "/stop":
-		return r.session.Stop()
-	case "", "/exit":
-		return waiting
-	default:
-		return r.session.Decide(held[0].Action, false, answer)
-	}
-}
-
-// ask returns the user's answer to a request for approval, or "" if they leave.
-func (r *run) ask(ctx context.Context, question string) string {
 	c := r.console
 	if c == nil {
 		c = openConsole()
 		defer c.close()
 	}
-	for len(c.keys) > 0 { // What was entered before the question is no answer to it.
-		if input := <-c.keys; input.interrupt || input.text == "/exit" || r.obey(input.text) != nil {
-			return ""
+	asked := c.ask()
+	defer c.update(func() { c.question = 0 })
+	for action := held[0].Action; len(held) > 0 && held[0].Action == action; held = r.session.Held() {
+		fmt.Fprint(c, question(held[0]))
+		var input entry
+		select {
+		case input = <-c.keys:
+		case <-ctx.Done():
 		}
+		switch answer := strings.TrimSpace(input.text); {
+		case input.interrupt && r.conversation:
+			return r.session.Stop()
+		case answer == "", answer == "/exit":
+			return waiting
+		case input.question == asked && !slices.Contains(commands, answer):
+			return r.decide(action, answer)
+		}
+		if err := r.obey(c, input.text); err != nil {
+			return err
+		}
+		r.display.catchUp()
 	}
-	fmt.Fprint(c, question)
-	c.expect(false, hintApproval)
-	select {
-	case input := <-c.keys:
-		return strings.TrimSpace(input.text)
-	case <-ctx.Done():
-		return ""
+	return nil
+}
+
+func (r *run) decide(action int64, answer string) error {
+	switch strings.ToLower(answer) {
+	case "y", "yes":
+		return r.session.Decide(action, true, "")
+	case "n", "no":
+		return r.session.Decide(action, false, "")
 	}
+	return r.session.Decide(action, false, answer)
 }
 
 // question shows all that an approval would cover, with nothing left out.

@@ -29,6 +29,8 @@ type console struct {
 	tail     string // the end of the running action's output
 	busy     bool
 	hint     string
+	asked    int // how many questions there have been
+	question int // the number of the one that is open, or 0
 	activity string
 	action   int64
 	since    time.Time
@@ -40,6 +42,7 @@ type console struct {
 type entry struct {
 	text      string
 	interrupt bool
+	question  int // that was open when the user began the text
 }
 
 func openConsole() *console {
@@ -119,6 +122,16 @@ func (c *console) expect(busy bool, hint string) {
 		}
 		c.busy, c.hint = busy, hint
 	})
+}
+
+// ask opens a request for approval, and returns its number.
+func (c *console) ask() (question int) {
+	c.update(func() {
+		c.asked++
+		c.question, question = c.asked, c.asked
+		c.busy, c.hint = false, hintApproval
+	})
+	return question
 }
 
 // report says what the agent is doing. The clock restarts when action changes.

@@ -14,6 +14,7 @@ const (
 	hintIdle     = "Type a message. Alt-Enter starts a new line, /help lists commands, Ctrl-D leaves."
 	hintBusy     = "Type to steer the agent. Ctrl-C interrupts it."
 	hintApproval = "Approve? y, n, or say why not."
+	hintDraft    = "Enter sends this message, and Ctrl-C clears it. Then answer: " + hintApproval
 	commandHelp  = `/pause   stop after the running action
 /resume  go on after a pause, an error or a limit
 /stop    cancel everything, held actions included
@@ -21,12 +22,16 @@ const (
 `
 )
 
+// commands are what obey does not send as a message.
+var commands = []string{"/pause", "/resume", "/stop", "/help"}
+
 var errInterrupted = &exitError{exitInterrupted, context.Canceled}
 
 // converse runs the agent on a terminal, where the user can steer it at any
 // time. With a task it ends when that does; otherwise, when the user leaves.
 func (r *run) converse(ctx context.Context) error {
 	once, working := r.task != "" || r.approve || r.reject, true
+	r.conversation = !once
 	if cause := r.session.Status().Cause; !once && r.outcome(r.session.Status()) != nil && cause != agent.CauseRejected {
 		fmt.Fprintf(r.console, "This session's agent is %s. Type /resume, or a message.\n", r.session.Status().State)
 	}
@@ -59,7 +64,7 @@ func (r *run) converse(ctx context.Context) error {
 			}
 			return nil
 		default:
-			working, err = true, r.obey(input.text)
+			working, err = true, r.obey(r.console, input.text)
 		}
 		if err != nil {
 			return err
@@ -98,7 +103,7 @@ func (r *run) await(ctx context.Context, working bool) (entry, *agent.Status, er
 	}
 }
 
-func (r *run) obey(text string) (err error) {
+func (r *run) obey(c *console, text string) (err error) {
 	switch strings.TrimSpace(text) {
 	case "/pause":
 		return r.session.Pause()
@@ -107,7 +112,7 @@ func (r *run) obey(text string) (err error) {
 	case "/stop":
 		return r.session.Stop()
 	case "/help":
-		_, err = fmt.Fprint(r.console, "\n"+commandHelp)
+		_, err = fmt.Fprint(c, "\n"+commandHelp)
 	default:
 		_, err = r.session.Send(text)
 	}

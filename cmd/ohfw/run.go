@@ -35,6 +35,8 @@ type run struct {
 	session *ohfw.Session
 	display *display
 	console *console // while an agent runs on a terminal
+
+	conversation bool // it lasts until the user leaves
 }
 
 func (a *app) runCommand() *cobra.Command {

@@ -23,6 +23,7 @@ type screen struct {
 	frame    int
 	history  []string
 	recalled int // how far back in history the input is
+	begun    int // the question that was open when the input was last empty
 }
 
 func (s *screen) Init() tea.Cmd { return nil }
@@ -30,6 +31,9 @@ func (s *screen) Init() tea.Cmd { return nil }
 func (s *screen) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.input.Length() == 0 {
+		s.begun = s.question
+	}
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
 		if msg.Width > 0 {
@@ -55,7 +59,7 @@ func (s *screen) press(msg tea.KeyPressMsg) (cmd tea.Cmd) {
 	text, name := s.input.Value(), msg.String()
 	switch {
 	case name == "enter" || name == "ctrl+j": // Text typed ahead ends in the latter.
-		if strings.TrimSpace(text) != "" && s.send(entry{text: text}) {
+		if strings.TrimSpace(text) != "" && s.send(entry{text: text, question: s.begun}) {
 			s.history, s.recalled = append(s.history, text), 0
 			s.input.Reset()
 		}
@@ -100,6 +104,11 @@ func (s *screen) View() tea.View {
 		lines = append(lines, s.partial)
 	}
 	status := s.usage
+	if s.question != 0 && s.input.Length() > 0 { // The text hides the hint.
+		if status = hintApproval; s.begun != s.question {
+			status = hintDraft
+		}
+	}
 	if s.busy {
 		if tail := strings.Split(strings.TrimRight(s.tail, "\r\n"), "\n"); s.tail != "" {
 			for _, line := range tail[max(len(tail)-3, 0):] {

@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/creack/pty"
 
+	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
 )
 
@@ -31,6 +32,9 @@ func (a *agentRun) onTerminal(code int, args []string, steps ...string) (screen 
 		var n int
 		n, err = tty.Read(buf)
 		if screen += string(buf[:max(n, 0)]); len(steps) > 0 && strings.Contains(ansi.Strip(screen[from:]), steps[0]) {
+			if a.onStep != nil {
+				a.onStep()
+			}
 			_, _ = tty.WriteString(steps[1])
 			steps, from = steps[2:], len(screen)
 		}
@@ -74,4 +78,32 @@ func TestCtrlCCancelsTheActionAndTheSessionResumes(t *testing.T) {
 	)
 	a.onTerminal(exitInterrupted, []string{"wait"}, "42-running", "\x03")
 	a.want(0, "Picked up again.")
+}
+
+func TestOnlyAnAnswerDecidesAnApproval(t *testing.T) {
+	t.Parallel()
+	steps := make(chan struct{}, 16)
+	a := newAgentRun(t, llmtest.Turn{Func: func(*llm.Request) llmtest.Turn {
+		for range 2 { // until the next message has been begun
+			select {
+			case <-steps:
+			case <-t.Context().Done():
+			}
+		}
+		return llmtest.Call("execute_bash", `{"command":"touch first"}`).And("execute_bash", `{"command":"touch second"}`)
+	}})
+	a.env, a.onStep = append(a.env, "OHFW_SECURITY_CONFIRMATION_MODE=true"), func() { steps <- struct{}{} }
+	a.onTerminal(exitInterrupted, nil,
+		"Type a message", "make files\r§ half ",
+		"§", "",
+		"sends this message", "typed\r/help\r",
+		"/resume  go on", "/pause\r/resume\ry\r",
+		"command: touch second", "\x03",
+		"The agent is stopped", "\x03",
+	)
+	_, first := os.Stat(filepath.Join(a.dir, "first"))
+	_, second := os.Stat(filepath.Join(a.dir, "second"))
+	if log, _ := readLog(t, a.home, "s"); first != nil || second == nil || strings.Contains(log, "user_rejected") || !strings.Contains(log, `"content":"§ half typed"`) {
+		t.Errorf("%v, %v:\n%s", first, second, log)
+	}
 }
