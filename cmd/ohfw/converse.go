@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/ohfw/ohfw/agent"
+	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/plain"
 )
 
@@ -114,7 +116,9 @@ func (r *run) obey(c *console, text string) (err error) {
 	case "/help":
 		_, err = fmt.Fprint(c, "\n"+commandHelp)
 	default:
-		_, err = r.session.Send(text)
+		if _, err = r.session.Send(text); errors.Is(err, core.ErrTooLarge) {
+			_, err = fmt.Fprintf(c, "\n%s\n", warning("! The message was not sent: "+err.Error()))
+		}
 	}
 	return err
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"charm.land/bubbles/v2/textarea"
 	tea "charm.land/bubbletea/v2"
@@ -22,8 +24,9 @@ type screen struct {
 	spinning bool
 	frame    int
 	history  []string
-	recalled int // how far back in history the input is
-	begun    int // the question that was open when the input was last empty
+	pastes   []string // labels, each followed by the text that it stands for
+	recalled int      // how far back in history the input is
+	begun    int      // the question that was open when the input was last empty
 }
 
 func (s *screen) Init() tea.Cmd { return nil }
@@ -45,7 +48,7 @@ func (s *screen) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 	case tea.KeyPressMsg:
 		cmd = s.press(msg)
 	case tea.PasteMsg:
-		s.input.InsertString(strings.ReplaceAll(msg.Content, "\r\n", "\n"))
+		s.paste(msg.Content)
 	}
 	if s.busy && !s.spinning {
 		s.spinning = true
@@ -55,11 +58,26 @@ func (s *screen) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 	return s, cmd
 }
 
+// maxShown is how much pasted text the input box takes. It would cut far more.
+const maxShown = 5000
+
+// paste inserts text. The input box changes tabs and other special characters, so
+// text with those, or too much of it, is kept aside under a label.
+func (s *screen) paste(text string) {
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text) // Terminals send line ends as CR.
+	special := func(r rune) bool { return r != '\n' && unicode.IsControl(r) || r == unicode.ReplacementChar }
+	if s.input.Length()+len(text) > maxShown || strings.ContainsFunc(text, special) {
+		label := fmt.Sprintf("[paste %d: %d characters]", len(s.pastes)/2+1, utf8.RuneCountInString(text))
+		s.pastes, text = append(s.pastes, label, text), label
+	}
+	s.input.InsertString(text)
+}
+
 func (s *screen) press(msg tea.KeyPressMsg) (cmd tea.Cmd) {
 	text, name := s.input.Value(), msg.String()
 	switch {
 	case name == "enter" || name == "ctrl+j": // Text typed ahead ends in the latter.
-		if strings.TrimSpace(text) != "" && s.send(entry{text: text, question: s.begun}) {
+		if strings.TrimSpace(text) != "" && s.send(entry{text: strings.NewReplacer(s.pastes...).Replace(text), question: s.begun}) {
 			s.history, s.recalled = append(s.history, text), 0
 			s.input.Reset()
 		}

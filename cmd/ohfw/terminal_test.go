@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/creack/pty"
 
+	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
 )
@@ -105,5 +107,19 @@ func TestOnlyAnAnswerDecidesAnApproval(t *testing.T) {
 	_, second := os.Stat(filepath.Join(a.dir, "second"))
 	if log, _ := readLog(t, a.home, "s"); first != nil || second == nil || strings.Contains(log, "user_rejected") || !strings.Contains(log, `"content":"§ half typed"`) {
 		t.Errorf("%v, %v:\n%s", first, second, log)
+	}
+}
+
+func TestPastedTextIsSentAsItIs(t *testing.T) {
+	t.Parallel()
+	a := newAgentRun(t, llmtest.Say("Send it."), llmtest.Call("finish", `{"message":"Read it."}`))
+	const recipe = "all:\n\tcc a.c\n"
+	long := strings.Repeat("x\n", 10_050)
+	paste := func(text string) string { return "\x1b[200~" + strings.ReplaceAll(text, "\n", "\r") + "\x1b[201~" }
+	a.onTerminal(0, []string{"hello"}, "Send it.", "see "+paste(recipe)+paste("a\nb")+paste(long)+"end\r")
+	_, events := readLog(t, a.home, "s")
+	sent := events[slices.IndexFunc(events, func(e core.Event) bool { return strings.HasPrefix(e.Args.String("content"), "see ") })]
+	if got, want := sent.Args.String("content"), "see "+recipe+"a\nb"+long+"end"; got != want {
+		t.Errorf("got %d bytes, want %d: %.60q", len(got), len(want), got)
 	}
 }
