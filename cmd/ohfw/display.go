@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"syscall"
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/core"
@@ -14,6 +16,8 @@ type display struct {
 	sub *stream.Subscription
 	// asked gets a value when a guard asks for the user's approval.
 	asked chan struct{}
+	// interrupt is called when the reader has left.
+	interrupt func()
 
 	mu      sync.Mutex
 	printer printer
@@ -21,8 +25,8 @@ type display struct {
 }
 
 // show starts printing the events that a session has gained since it was opened.
-func show(session *ohfw.Session, p printer) (d *display, err error) {
-	d = &display{printer: p, asked: make(chan struct{}, 1)}
+func show(session *ohfw.Session, p printer, interrupt func()) (d *display, err error) {
+	d = &display{printer: p, asked: make(chan struct{}, 1), interrupt: interrupt}
 	_, streams := p.(*transcript)
 	d.sub, err = session.Stream().Subscribe(stream.Subscriber{ID: "main", Filter: stream.Filter{From: session.Stream().Resumed(), Progress: streams}, To: d})
 	return d, err
@@ -45,7 +49,10 @@ func (d *display) ReceiveBatch(_ context.Context, events []core.Event) (int, err
 			}
 		}
 	}
-	d.failure = d.printer.flush()
+	if d.failure = d.printer.flush(); errors.Is(d.failure, syscall.EPIPE) {
+		d.failure = &exitError{exitInterrupted, d.failure}
+		d.interrupt()
+	}
 	return len(events), nil
 }
 

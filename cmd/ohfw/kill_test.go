@@ -134,3 +134,28 @@ func TestOneWriterAFollowerAndAnInterrupt(t *testing.T) {
 	}
 	readLog(t, home, "s")
 }
+
+func TestAReaderThatLeavesInterruptsTheRun(t *testing.T) {
+	t.Parallel()
+	home := newHome(t)
+	cmd := command(t, home, t.TempDir(), "run", "--session", "s", "--json", "--script", "-")
+	stdin, _ := cmd.StdinPipe()
+	stdout, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+	fmt.Fprintln(stdin, `{"action":"run","args":{"command":"yes | true; echo ${PIPESTATUS[0]}"}}`)
+	lines := bufio.NewScanner(stdout)
+	if !lines.Scan() || !lines.Scan() || !strings.Contains(lines.Text(), `"content":"141\n"`) {
+		t.Errorf("SIGPIPE did not end a command: %s", lines.Text())
+	}
+	_ = stdout.Close()
+	fmt.Fprintln(stdin, `{"action":"run","args":{"command":"sleep 600"},"timeout":600}`)
+	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != exitInterrupted {
+		t.Errorf("it ended with %v", cmd.ProcessState)
+	}
+	if log, _ := readLog(t, home, "s"); !strings.Contains(log, `"cancelled"`) {
+		t.Errorf("the log is:\n%s", log)
+	}
+}

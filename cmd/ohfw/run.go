@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/syntax"
@@ -101,6 +103,11 @@ func (r *run) interactive() bool {
 }
 
 func (r *run) execute(ctx context.Context) (err error) {
+	// A write to a closed stdout must fail, not kill. Children would inherit an ignored
+	// signal, and the signal itself says nothing, as any pipe or socket raises it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, interrupt := context.WithCancel(ctx)
+	defer interrupt()
 	if r.host, err = r.openHost(ctx, &r.hostFlags, r.adjust); err != nil {
 		return err
 	}
@@ -111,7 +118,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 	if r.session, err = r.host.Session(ctx, ohfw.SessionConfig{ID: r.id, Workspace: r.workspace}); err != nil {
 		return err
 	}
-	if r.display, err = show(r.session, r.printer(ctx)); err == nil {
+	if r.display, err = show(r.session, r.printer(ctx), interrupt); err == nil {
 		err = r.drive(ctx)
 	}
 	if ctx.Err() != nil || errors.Is(err, errInterrupted) {
