@@ -25,26 +25,29 @@ func (r *run) seekApproval(ctx context.Context) error {
 		return waiting
 	}
 	r.display.catchUp()
-	c := r.console
-	if c == nil {
-		c = openConsole()
-		defer c.close()
-	}
-	asked := c.ask()
-	defer c.update(func() { c.question = 0 })
+	r.console.ask()
+	defer r.console.update(func() { r.console.question = 0 })
 	for action := held[0].Action; len(held) > 0 && held[0].Action == action; held = r.session.Held() {
+		c := r.console
+		if c == nil {
+			c = openConsole()
+			c.ask()
+		}
 		fmt.Fprint(c, question(held[0]))
 		var input entry
 		select {
 		case input = <-c.keys:
 		case <-ctx.Done():
 		}
+		if c != r.console { // A script's timeline prints straight to the terminal.
+			c.close()
+		}
 		switch answer := strings.TrimSpace(input.text); {
 		case input.interrupt && r.conversation:
 			return r.session.Stop()
 		case answer == "", answer == "/exit":
 			return waiting
-		case input.question == asked && !slices.Contains(commands, answer):
+		case input.question == c.asked && !slices.Contains(commands, answer):
 			return r.decide(action, answer)
 		}
 		if err := r.obey(c, input.text); err != nil {

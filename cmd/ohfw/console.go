@@ -124,14 +124,12 @@ func (c *console) expect(busy bool, hint string) {
 	})
 }
 
-// ask opens a request for approval, and returns its number.
-func (c *console) ask() (question int) {
+// ask opens a request for approval.
+func (c *console) ask() {
 	c.update(func() {
 		c.asked++
-		c.question, question = c.asked, c.asked
-		c.busy, c.hint = false, hintApproval
+		c.question, c.busy, c.hint = c.asked, false, hintApproval
 	})
-	return question
 }
 
 // report says what the agent is doing. The clock restarts when action changes.

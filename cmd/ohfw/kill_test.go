@@ -147,7 +147,8 @@ func TestAReaderThatLeavesInterruptsTheRun(t *testing.T) {
 	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
 	fmt.Fprintln(stdin, `{"action":"run","args":{"command":"yes | true; echo ${PIPESTATUS[0]}"}}`)
 	lines := bufio.NewScanner(stdout)
-	if !lines.Scan() || !lines.Scan() || !strings.Contains(lines.Text(), `"content":"141\n"`) {
+	lines.Scan() // the action
+	if !lines.Scan() || !strings.Contains(lines.Text(), `"content":"141\n"`) {
 		t.Errorf("SIGPIPE did not end a command: %s", lines.Text())
 	}
 	_ = stdout.Close()
