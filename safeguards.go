@@ -47,7 +47,7 @@ func (s *Session) admit(e core.Event) error {
 	case e.Action == core.KindMessage && s.controller != nil:
 		return s.noteSafeguards()
 	case e.Action == core.KindChangeAgentState:
-		switch core.State(e.Args.String("agent_state")) {
+		switch e.Requested() {
 		case core.StateRunning, core.StateUserConfirmed, core.StateUserRejected:
 			return s.demandSafeguards()
 		}

@@ -139,7 +139,7 @@ func (c *Controller) watch(subscription context.Context) {
 }
 
 func (c *Controller) receiveCommand(_ context.Context, e core.Event) error {
-	if state := requested(&e); state == core.StatePaused || state == core.StateStopped {
+	if state := e.Requested(); state == core.StatePaused || state == core.StateStopped {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.need = max(c.need, e.ID+1); c.turn != nil && e.ID >= c.seen {

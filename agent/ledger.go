@@ -187,7 +187,7 @@ func (l *ledger) verdict(e *core.Event) {
 }
 
 func (l *ledger) command(e *core.Event) {
-	switch requested(e) {
+	switch e.Requested() {
 	case core.StateRunning:
 		if state := l.runs[0].status.State; state == core.StateError || state == core.StateStopped {
 			l.base = l.totals

@@ -141,7 +141,7 @@ type LoopDetector struct {
 func (d *LoopDetector) Add(e core.Event) string {
 	own := e.Source == core.SourceAgent && e.Plugin == ""
 	switch {
-	case e.Action == core.KindMessage && fromUser(&e), requested(&e) == core.StateRunning:
+	case e.Action == core.KindMessage && fromUser(&e), e.Requested() == core.StateRunning:
 		clear(d.agents)
 	case e.Action == "" && e.Cause.Valid:
 		for i, action := range d.open {

@@ -83,11 +83,3 @@ func inTask(state core.State) bool {
 
 // fromUser reports whether the user, and no plugin, appended e.
 func fromUser(e *core.Event) bool { return e.Source == core.SourceUser && e.Plugin == "" }
-
-// requested returns the state that the user asks for with e, if any.
-func requested(e *core.Event) core.State {
-	if e.Action != core.KindChangeAgentState || !fromUser(e) {
-		return ""
-	}
-	return core.State(e.Args.String("agent_state"))
-}

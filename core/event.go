@@ -85,6 +85,14 @@ func (e Event) NeedsAnswer() bool { return e.Action != "" && !IsNotice(e.Action)
 // Answers reports whether e is the observation that answers the given action.
 func (e Event) Answers(action int64) bool { return e.Action == "" && e.Cause == RefTo(action) }
 
+// Requested returns the state that e asks for, if it is a change_agent_state of the user's own, and otherwise "".
+func (e Event) Requested() State {
+	if e.Action != KindChangeAgentState || e.Source != SourceUser || e.Plugin != "" {
+		return ""
+	}
+	return State(e.Args.String("agent_state"))
+}
+
 // Parent returns the earlier event from which e follows: its cause, or else what
 // it is about. A change of state has none: it is only about the last event seen.
 func (e Event) Parent() Ref {

@@ -58,18 +58,10 @@ func (d *Dispatcher) note(e core.Event) {
 	}
 	if e.Observation == core.KindGuardVerdict && core.Decision(e.Extras.String("verdict")) == core.Ask {
 		j.question, j.decision = &e, ""
-	} else if state := userState(e); j.held() && (state == core.StateUserConfirmed || state == core.StateUserRejected) {
+	} else if state := e.Requested(); j.held() && (state == core.StateUserConfirmed || state == core.StateUserRejected) {
 		j.decision, j.remark = state, e.Args.String("thought")
 		poke(j.decided())
 	}
-}
-
-// userState returns the state that e asks for, if it is the user who asks.
-func userState(e core.Event) core.State {
-	if e.Action != core.KindChangeAgentState || e.Source != core.SourceUser || e.Plugin != "" {
-		return ""
-	}
-	return core.State(e.Args.String("agent_state"))
 }
 
 // Held returns the guard_verdict observations of the actions that await the

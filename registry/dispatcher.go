@@ -79,7 +79,7 @@ func (d *Dispatcher) receive(_ context.Context, e core.Event) error {
 	if obstacle != nil {
 		d.abort(obstacle, cancelled("it was paused, and the user ran another action"))
 	}
-	if stops(e) {
+	if e.Requested() == core.StateStopped {
 		d.abortAll(func(j *job) bool { return true }, "the user stopped the session")
 	}
 	return nil
@@ -93,8 +93,6 @@ func (d *Dispatcher) turnAway(e core.Event) {
 }
 
 const sessionClosed = "the session was closed"
-
-func stops(e core.Event) bool { return userState(e) == core.StateStopped }
 
 // sorted returns the open actions by id. The caller holds d.mu.
 func (d *Dispatcher) sorted() []*job {

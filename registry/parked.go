@@ -63,7 +63,7 @@ func (d *Dispatcher) recover(ctx context.Context, end int64) error {
 		}
 		if _, ok := slices.BinarySearch(open, e.ID); ok {
 			d.newJob(e).resumed = true
-		} else if d.note(e); stops(e) {
+		} else if d.note(e); e.Requested() == core.StateStopped {
 			stopped = e.ID
 		}
 	}

@@ -136,7 +136,7 @@ func (s *Server) inherit(session *ohfw.Session, place place) error {
 	last, err := stream.Tail(session.Stream().Context(), s.store, session.ID(), stream.Query{
 		Kinds: []string{core.KindMessage, core.KindChangeAgentState}, Source: core.SourceUser, Limit: 1,
 	})
-	if err != nil || len(last) > 0 && core.State(last[0].Args.String("agent_state")) == core.StatePaused {
+	if err != nil || len(last) > 0 && last[0].Requested() == core.StatePaused {
 		return err
 	}
 	request := func(state core.State, reason string) error {

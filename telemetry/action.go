@@ -63,7 +63,7 @@ func (s *session) judged(e *core.Event) {
 
 // decided restarts the clock of an action that was held for approval.
 func (s *session) decided(e *core.Event) {
-	state := core.State(e.Args.String("agent_state"))
+	state := e.Requested()
 	if a := s.actions[e.About.ID]; a != nil && e.About.Valid && (state == core.StateUserConfirmed || state == core.StateUserRejected) {
 		s.adopt(a)
 		a.ready = e.Time

@@ -124,7 +124,7 @@ func (a *recorded) note(e core.Event, guards []string) {
 	switch verdict := core.Decision(e.Extras.String("verdict")); {
 	case e.Plugin != "":
 	case e.Action == core.KindChangeAgentState:
-		if e.Source == core.SourceUser && core.State(e.Args.String("agent_state")) == core.StateUserConfirmed {
+		if e.Requested() == core.StateUserConfirmed {
 			a.approved = a.asked
 		}
 	case e.Observation != core.KindGuardVerdict:

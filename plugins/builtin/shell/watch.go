@@ -26,7 +26,7 @@ func (s *shell) startWatch(from int64) {
 	}
 	go func() {
 		for e, err := range s.config.Follow(ctx, s.session, from) {
-			if err != nil || !stops(e) {
+			if err != nil || e.Requested() != core.StateStopped {
 				continue
 			}
 			select {
@@ -49,7 +49,7 @@ func (s *shell) endWatch(call *sdk.Call) {
 	}
 	defer s.cancelWatch()
 	for e := range kit.History(call, s.watch.from, core.KindChangeAgentState) {
-		if stops(e) {
+		if e.Requested() == core.StateStopped {
 			s.halt()
 			return
 		}
@@ -70,9 +70,4 @@ func (s *shell) halt() {
 		s.bash.stop()
 		s.remark = kit.Lines(s.remark, "[The user stopped the session, which ended the command that was running.]")
 	}
-}
-
-func stops(e core.Event) bool {
-	return e.Action == core.KindChangeAgentState && e.Source == core.SourceUser && e.Plugin == "" &&
-		core.State(e.Args.String("agent_state")) == core.StateStopped
 }
