@@ -24,7 +24,7 @@ type ReplayConfig struct {
 	// Do runs an action in another session and returns its answer. A failure of the
 	// action is an answer, not an error. If a guard asks, Do may approve only the
 	// arguments approved, which the user approved in the recording; "" approves nothing.
-	// Do also gets the session's messages, which take no answer.
+	// Do also gets the session's messages and stops, which take no answer.
 	Do func(ctx context.Context, action core.Event, approved core.Object) (core.Event, error)
 	// Restart, if set, ends what a plugin runs for that session. It is called before
 	// an action whose recorded answer has extras.restarted, as after a resume.
@@ -89,7 +89,7 @@ func (r *replayer) run(ctx context.Context, yield func(Step) bool) (err error) {
 			return err
 		}
 		switch a := r.open[e.Cause.ID]; {
-		case e.Action == core.KindMessage && e.Plugin == "":
+		case e.Action == core.KindMessage && e.Plugin == "", e.Requested() == core.StateStopped:
 			_, err = r.Do(ctx, r.again(e, e.Args), "")
 		case e.NeedsAnswer() && e.Action != core.KindRecall: // A recall only gathers text for a prompt.
 			r.open[e.ID] = &recorded{Event: e, final: e.Args}
