@@ -105,11 +105,9 @@ func (c *Controller) delegate(ctx context.Context, call *core.Call) (core.Result
 		return true
 	})
 	if err != nil {
-		// The dispatcher decides the action's fate: it stays open if approval is awaited.
-		if ctx.Err() != nil || len(c.dispatcher.Held()) > 0 {
-			<-ctx.Done()
-			c.orphan(name)
-		}
+		// The dispatcher decides the action's fate. An answer now would start what is queued behind it.
+		<-ctx.Done()
+		c.orphan(name)
 		return core.Result{}, core.Errorf(core.ErrCancelled, "The sub-agent did not finish: %v.", err)
 	}
 	text := cmp.Or(end.Result, "The sub-agent ended without a report.")

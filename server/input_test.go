@@ -279,7 +279,9 @@ func TestDrain(t *testing.T) {
 }
 
 func TestADrainStartsNoFurtherStepOfASubAgent(t *testing.T) {
-	f := start(t, withModel(llmtest.Call("delegate", `{"task":"work"}`), llmtest.Call("gate", `{}`), llmtest.Call("echo", `{}`)),
+	reply := llmtest.Call("delegate", `{"task":"work"}`)
+	reply.Calls = append(reply.Calls, llmtest.Call("echo", `{"text":"too soon"}`).Calls...)
+	f := start(t, withModel(reply, llmtest.Call("gate", `{}`), llmtest.Call("echo", `{}`)),
 		func(host *ohfw.Config, _ *Config) { host.Builtins = []string{"delegate"} })
 	f.create("s")
 	f.call(202, "POST api/sessions/s/messages", `{"content":"Go."}`)
@@ -290,7 +292,7 @@ func TestADrainStartsNoFurtherStepOfASubAgent(t *testing.T) {
 	close(f.release)
 	must(t, <-closed)
 	acted, err := stream.Tail(t.Context(), f.files, "s", stream.Query{Kinds: []string{"gate", "echo"}})
-	if err != nil || len(acted) != 2 || acted[1].Content != "released" {
+	if err != nil || len(acted) != 3 || acted[2].Content != "released" { // The first is the queued call.
 		t.Errorf("got %+v, %v", acted, err)
 	}
 }
