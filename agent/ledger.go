@@ -61,10 +61,10 @@ func (l *ledger) apply(e *core.Event) {
 		l.steer(onResume, e)
 		l.base = l.totals
 		m := said(e)
-		l.runs[0].hear(e.ID, m)
+		l.runs[0].hear(e.ID, m, "")
 		for _, sub := range l.runs[1:] {
 			if inTask(sub.status.State) {
-				sub.overhear(e.ID, m)
+				sub.hear(e.ID, m, overheard)
 			}
 		}
 	case r == nil:
@@ -231,11 +231,11 @@ func (l *ledger) delegated(e *core.Event) {
 	}
 	p.sub = newRun(e.Agent, p.run)
 	p.sub.awake = l.live
-	p.sub.hear(e.ID, said(e))
+	p.sub.hear(e.ID, said(e), "")
 	if main := l.runs[0]; p.own && main.heard > main.reply.prompt { // The task was written before the user's latest words.
 		for i, it := range main.items {
 			if it.kind == itemSaid && it.id > main.reply.prompt {
-				p.sub.overhear(it.id, main.messages[i])
+				p.sub.hear(it.id, main.messages[i], overheard)
 			}
 		}
 	}

@@ -76,17 +76,12 @@ func (r *run) fresh() {
 }
 
 // hear takes the user's message, or a sub-agent's task.
-func (r *run) hear(id int64, m llm.Message) {
+func (r *run) hear(id int64, m llm.Message, preface string) {
 	r.status, r.heard, r.result = r.status.after(onMessage), max(r.heard, id), ""
 	r.query = clip(strings.TrimPrefix(r.query+"\n"+m.Text, "\n"), output.Limit)
 	r.release(itemRecalled)
+	m.Text = preface + m.Text // It is no part of the query.
 	r.add(item{id: id, kind: itemSaid}, m)
-}
-
-// overhear gives a sub-agent the user's message to the main agent.
-func (r *run) overhear(id int64, m llm.Message) {
-	m.Text = overheard + m.Text
-	r.hear(id, m)
 }
 
 func (r *run) note(id int64, text string) {
