@@ -101,7 +101,7 @@ func credentialsUnder(name string, value any) (found []string) {
 		return credentialsIn(name, v)
 	case []any:
 		for _, item := range v {
-			found = append(found, credentialsUnder(name, item)...)
+			found = append(found, credentialsUnder("", item)...) // A list's name says what it is about, as in secret = [paths].
 		}
 	case table:
 		for key, item := range v {

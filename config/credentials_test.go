@@ -35,7 +35,7 @@ func TestCredentialsThatAreNotInUseAreStillKnown(t *testing.T) {
 		"config.toml": `core.search_api_key = "canary-1-unused"
 			llm.aws_secret_access_key = "canary-2-unused"
 			secrets.T = "canary-3-overridden"
-			plugins.x = { name = "not-a-credential", auth = { token = "canary-4-nested" }, hosts = [{ password = "canary-5-listed" }] }`,
+			plugins.x = { name = "not-a-credential", secret = ["config/production.env"], auth = { token = "canary-4-nested" }, hosts = [{ password = "canary-5-listed" }] }`,
 		"mcp.json": `{"mcpServers": {"off": {"command": "x", "disabled": true, "env": {"A_TOKEN": "canary-6-disabled", "B_TOKEN": "${A_LONG_UNSET_NAME}"}}}}`,
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {

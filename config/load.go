@@ -176,7 +176,9 @@ func (l *loader) readFile(path string) (table, *Error) {
 	}
 	for name, section := range raw { // Credentials that mean nothing here, or are overridden, are still the user's.
 		if secrets, ok := section.(table); ok && canonical(name) == "secrets" {
-			name, section = "secret", slices.Collect(maps.Values(secrets))
+			for _, value := range secrets {
+				l.seen = append(l.seen, credentialsUnder("secret", value)...)
+			}
 		}
 		l.seen = append(l.seen, credentialsUnder(name, section)...)
 	}
