@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -46,6 +47,11 @@ type RunExtras struct {
 
 // StillRunning is the exit code of a command that has not ended.
 const StillRunning = -1
+
+// LeftRunning reports whether e is the observation of a command that had not ended.
+func (e Event) LeftRunning() bool {
+	return e.Observation == KindRun && e.Extras.Object("metadata").Get("exit_code") == strconv.Itoa(StillRunning)
+}
 
 // RunMetadata says how a command ended.
 type RunMetadata struct {

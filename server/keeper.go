@@ -180,13 +180,25 @@ func (k *keeper) expire(e *kept, early bool) {
 	k.settle(e)
 }
 
-// leftRunning reports whether the last command was still running when it was answered.
-// Nothing tells when it ends, so that counts for commandIdle.
+// leftRunning reports whether a shell was still running a command at its last answer.
+// Nothing tells when that ends, so it counts for commandIdle.
 func leftRunning(session *ohfw.Session) bool {
 	log := session.Stream()
-	last, _ := stream.Tail(log.Context(), log.Store(), log.Session(), stream.Query{From: log.Resumed(), Kinds: []string{core.KindRun}, Limit: 1})
-	var extras core.RunExtras
-	return len(last) == 1 && last[0].Extras.Decode(&extras) == nil && extras.Metadata.ExitCode == core.StillRunning && time.Since(last[0].Time) < commandIdle
+	recent, _ := stream.Tail(log.Context(), log.Store(), log.Session(), stream.Query{
+		From: log.Resumed(), Kinds: []string{core.KindRun, core.KindChangeAgentState}, Limit: 100,
+	})
+	running, static := map[string]bool{}, map[int64]bool{} // by agent; by action
+	for _, e := range recent {
+		switch {
+		case e.Requested() == core.StateStopped:
+			clear(running)
+		case e.Action != "":
+			static[e.ID] = e.Args.Get("is_static") == "true"
+		case !static[e.Cause.ID]:
+			running[e.Agent] = e.LeftRunning() && time.Since(e.Time) < commandIdle
+		}
+	}
+	return slices.Contains(slices.Collect(maps.Values(running)), true)
 }
 
 func atRest(session *ohfw.Session) bool {

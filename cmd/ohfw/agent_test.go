@@ -154,7 +154,7 @@ func TestAScriptWaitsForACommandThatIsStillRunning(t *testing.T) {
 	a := newAgentRun(t)
 	// Only a command that the script has not timed is waited for, and this one outlasts every wait.
 	a.env = append(a.env, "OHFW_SANDBOX_TIMEOUT=0.2")
-	a.write("slow.jsonl", `{"action":"run","args":{"command":"sleep 600"}}`)
+	a.write("slow.jsonl", `{"action":"run","args":{"command":"sleep 600","reset":true}}`)
 	a.want(exitFailed, "action 0 did not end in time", "--script", "slow.jsonl")
 	a.write("timed.jsonl", `{"action":"run","args":{"command":"sleep 600"},"timeout":0.2}`)
 	a.want(0, "ends a command that was still running", "--script", "timed.jsonl")

@@ -44,7 +44,7 @@ func (r *run) play(ctx context.Context) error {
 
 func (p *player) all(ctx context.Context) error {
 	for action, err := range p.script {
-		if err == nil && isNewCommand(action) {
+		if err == nil && isCommand(action) && action.Args.Get("reset") != "true" {
 			err = p.awaitCommand(ctx)
 		}
 		if err == nil {
@@ -82,28 +82,28 @@ func (p *player) one(ctx context.Context, action core.Event) error {
 		_, err = p.session.Wait(ctx)
 		return err
 	case answer.Observation == core.KindRun && action.Args.Get("is_static") != "true":
-		var extras core.RunExtras
-		if p.running = nil; answer.Extras.Decode(&extras) == nil && extras.Metadata.ExitCode == core.StillRunning {
+		if p.running = nil; answer.LeftRunning() {
 			action.ID, p.running = answer.Cause.ID, &action
 		}
 	}
 	return nil
 }
 
-// isNewCommand reports whether a shell that is busy would refuse the action.
-func isNewCommand(action core.Event) bool {
+// isCommand reports whether the action starts a command in the persistent shell.
+func isCommand(action core.Event) bool {
 	var args core.RunArgs
 	return action.Action == core.KindRun && action.Args.Decode(&args) == nil &&
-		strings.TrimSpace(args.Command) != "" && !bool(args.IsInput) && !args.IsStatic && !args.Reset
+		strings.TrimSpace(args.Command) != "" && !bool(args.IsInput) && !args.IsStatic
 }
 
 // awaitCommand waits for a command that was answered early, as a model would, unless
 // the script set the time itself.
 func (p *player) awaitCommand(ctx context.Context) error {
 	slow := p.running
-	if slow == nil || slow.Timeout > 0 || slow.Args.Get("timeout") != "" || !isNewCommand(*slow) {
+	if slow == nil || slow.Timeout > 0 || slow.Args.Get("timeout") != "" || !isCommand(*slow) {
 		return nil
 	}
+	p.running = nil // unless the answer says otherwise
 	err := p.one(ctx, core.NewAction(slow.Source, core.KindRun, core.RunArgs{Blocking: true}))
 	if p.running != nil && p.fault == nil {
 		p.fault = fmt.Errorf("the command of action %d did not end in time; give it a longer timeout", slow.ID)

@@ -82,8 +82,8 @@ func New(cfg Config) *Server {
 }
 
 // Serve speaks MCP's stdio transport, once, until in ends or ctx does. Calls that are
-// then open are cancelled, and actions that plugins publish get shutdown_timeout to
-// finish. It closes neither in, out nor the session.
+// then open are cancelled by stopping the session. Actions that plugins go on to publish
+// get shutdown_timeout. It closes neither in, out nor the session.
 func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	if err := s.dropLeftovers(ctx); err != nil {
 		return err
