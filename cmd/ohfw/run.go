@@ -154,11 +154,12 @@ func (r *run) check(ctx context.Context) error {
 		return nil
 	}
 	if r.task == "" && r.id != "" {
-		_, err := r.host.Store().Len(ctx, r.id)
-		if err == nil || !errors.Is(err, stream.ErrNotFound) {
+		switch _, err := r.host.Store().Len(ctx, r.id); {
+		case err == nil && settings.LLM.Model != "":
+			return r.checkWorkspace(ctx)
+		case !errors.Is(err, stream.ErrNotFound):
 			return err
-		}
-		if r.approve || r.reject || !r.interactive() {
+		case r.approve || r.reject || !r.interactive():
 			return usagef("%w; give a task to start it", err)
 		}
 	}
@@ -168,11 +169,16 @@ func (r *run) check(ctx context.Context) error {
 	if settings.LLM.Model == "" {
 		return errNoModel
 	}
-	dir := r.workspace
+	return r.checkWorkspace(ctx)
+}
+
+// checkWorkspace refuses a workspace in which the agent's commands and edits would be denied.
+func (r *run) checkWorkspace(ctx context.Context) error {
+	dir, tools := r.workspace, r.host.Settings().Agent
 	if dir == "" && r.id != "" {
 		dir, _ = stream.Workspace(ctx, r.host.Store(), r.id) // Opening the session reports a fault.
 	}
-	if _, err := usableWorkspace(r.host, dir); err != nil && (settings.Agent.EnableCmd || settings.Agent.EnableEditor) {
+	if _, err := usableWorkspace(r.host, dir); err != nil && (tools.EnableCmd || tools.EnableEditor) {
 		return usagef("%w", err)
 	}
 	return nil
