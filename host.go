@@ -83,7 +83,7 @@ type Host struct {
 	agent    agent.Config
 	owned    []io.Closer
 	watched  []string       // see plainSettings
-	folders  []plugins.Info // as first loaded; see admitFolders
+	folders  []plugins.Info // those of PluginDirs, as first loaded
 
 	mu       sync.Mutex
 	sessions map[string]*Session
@@ -137,7 +137,7 @@ func (h *Host) open(ctx context.Context) (err error) {
 	h.plugins = plugins.New(plugins.Config{
 		Registry: &h.registry, Store: h.store, Sandbox: h.sandbox, CacheDir: h.inHome("cache"), InstallDir: h.inHome("plugins"),
 		Protected: slices.Concat(protected, h.watched), Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,
-		Logger: h.cfg.Logger, Linked: h.cfg.Linked,
+		Logger: h.cfg.Logger, Linked: h.cfg.Linked, Vet: h.vet,
 	})
 	if err := h.configureAgent(); err != nil {
 		return err
@@ -155,8 +155,8 @@ func (h *Host) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := h.admitFolders(); err != nil {
-		return err
+	if len(h.cfg.PluginDirs) > 0 {
+		h.folders = slices.DeleteFunc(h.plugins.Plugins(), func(p plugins.Info) bool { return p.Origin != plugins.Folder })
 	}
 	return h.plugins.LoadInstalled()
 }

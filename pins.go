@@ -25,26 +25,17 @@ func (h *Host) plainSettings() []string {
 	})
 }
 
-func manifestOf(p plugins.Info) string { return filepath.Join(p.Dir, "plugin.toml") }
-func entryOf(p plugins.Info) string    { return filepath.Join(p.Dir, p.Entry) }
+func entryOf(p plugins.Info) string { return filepath.Join(p.Dir, p.Entry) }
 
 // pinning reports whether the host has a place for pins, and a sandbox that gives them sense.
 func (h *Host) pinning() bool { return h.settings.Home != "" && h.settings.Sandbox.Enabled }
 
-// admitFolders refuses the plugins' folders that commands have changed, and watches the rest.
-func (h *Host) admitFolders() error {
-	if !h.pinning() || len(h.cfg.PluginDirs) == 0 {
+// vet refuses a plugin's file that commands have changed.
+func (h *Host) vet(path string) error {
+	if !h.pinning() {
 		return nil
 	}
-	h.folders = slices.DeleteFunc(h.plugins.Plugins(), func(p plugins.Info) bool { return p.Origin != plugins.Folder })
-	for _, p := range h.folders {
-		for _, path := range []string{manifestOf(p), entryOf(p)} {
-			if err := pin.Check(h.settings.Home, path); err != nil {
-				return &plugins.ManifestError{Path: path, Cause: err.Error()}
-			}
-		}
-	}
-	return nil
+	return pin.Check(h.settings.Home, path)
 }
 
 // holdPins pins the settings and plugins that commands in a workspace can change,
@@ -57,7 +48,7 @@ func (h *Host) holdPins(workspace string) error {
 	paths := slices.Clone(h.watched)
 	for _, p := range h.folders {
 		// Through another entry a command could gain only what guards deny, or secrets.
-		if paths = append(paths, manifestOf(p)); p.Digest != "" && len(p.Guards)+len(p.Permissions.Secrets)+len(p.Permissions.Env) > 0 {
+		if paths = append(paths, filepath.Join(p.Dir, "plugin.toml")); p.Digest != "" && len(p.Guards)+len(p.Permissions.Secrets)+len(p.Permissions.Env) > 0 {
 			paths = append(paths, entryOf(p))
 		}
 	}

@@ -112,7 +112,7 @@ func (m *Manager) stage(ctx context.Context, source, staging string, confirm fun
 			}
 		}
 	}()
-	f, err := readFolder(dir)
+	f, err := m.vetted(dir)
 	if err == nil {
 		err = f.copyTo(staging)
 	}

@@ -48,7 +48,7 @@ func (m *Manager) addLinked(linked sdk.Plugin, origin Origin, replaces []string)
 // until the Manager closes. What is loaded stays as it is when the files change;
 // see [Manager.Reload]. A fault in the folder is a [*ManifestError].
 func (m *Manager) LoadDir(ctx context.Context, dir string) error {
-	f, err := readFolder(dir)
+	f, err := m.vetted(dir)
 	if err != nil {
 		return err
 	}
@@ -63,6 +63,24 @@ func (m *Manager) LoadDir(ctx context.Context, dir string) error {
 		return errors.Join(f.fault(nil, "%v", err), v.close(ctx))
 	}
 	return nil
+}
+
+// vetted reads a folder that [Config.Vet] accepts.
+func (m *Manager) vetted(dir string) (folder, error) {
+	f, err := readFolder(dir)
+	if err != nil || m.cfg.Vet == nil {
+		return f, err
+	}
+	for _, name := range []string{manifestFile, f.Entry} {
+		path, err := filepath.Abs(filepath.Join(dir, name))
+		if err == nil {
+			err = m.cfg.Vet(path)
+		}
+		if err != nil {
+			return f, &ManifestError{Path: path, Cause: err.Error()}
+		}
+	}
+	return f, nil
 }
 
 // LoadInstalled loads the installed plugins from their records, reading no

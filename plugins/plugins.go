@@ -43,6 +43,9 @@ type Config struct {
 	// Protected are folders that no grant opens, such as OHFW_HOME. The two
 	// above and a file Store's folder always are.
 	Protected []string
+	// Vet, if set, may refuse the manifest or the entry of a folder that is to be
+	// loaded or installed. It gets the file's absolute path.
+	Vet func(path string) error
 	// Settings holds each plugin's own table, by the plugin's name.
 	Settings map[string]map[string]any
 	// Secrets are the values that plugins may be granted, by name.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/internal/pin"
 	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/provider"
@@ -61,7 +62,7 @@ func (a *app) openHost(ctx context.Context, f *hostFlags, adjust func(*ohfw.Conf
 	for _, dir := range f.plugins {
 		if f.build {
 			a.log.Info("building", "plugin", dir)
-			if err := plugins.Build(ctx, dir); err != nil {
+			if err := buildEntry(ctx, settings.Home, dir); err != nil {
 				return nil, err
 			}
 		}
@@ -83,6 +84,23 @@ func (a *app) openHost(ctx context.Context, f *hostFlags, adjust func(*ohfw.Conf
 		}
 	}
 	return host, err
+}
+
+// buildEntry builds a folder's plugin, whose new entry is no command's work.
+func buildEntry(ctx context.Context, home, dir string) error {
+	if err := plugins.Build(ctx, dir); err != nil {
+		return err
+	}
+	manifest, err := plugins.ReadManifest(dir)
+	if err != nil {
+		return err
+	}
+	entry, err := filepath.Abs(filepath.Join(dir, manifest.Entry))
+	if err != nil {
+		return err
+	}
+	_ = pin.Forget(home, entry) // A pin that stays refuses the entry, and says why.
+	return nil
 }
 
 // instrument turns telemetry on if the OTEL_* variables ask for it. What is left

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/config"
+	"github.com/ohfw/ohfw/internal/pin"
 	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/plugins"
 	"github.com/ohfw/ohfw/plugins/sdk"
@@ -129,6 +130,7 @@ func (a *app) withWorkshop(ctx context.Context, use func(*workshop) error) error
 	err = use(&workshop{host: host, config: plugins.Config{
 		Sandbox: host.Sandbox(), Logger: a.log, Mask: &a.secrets, Getenv: os.Getenv,
 		CacheDir: filepath.Join(settings.Home, "cache"), InstallDir: filepath.Join(settings.Home, "plugins"),
+		Vet: func(path string) error { return pin.Check(settings.Home, path) },
 	}})
 	return errors.Join(err, host.Close(context.Background()))
 }

@@ -143,6 +143,12 @@ func TestWatchReloadsFromSource(t *testing.T) {
 	}
 	u.write("my-tool/plugin.toml", manifest)
 	u.sh(0, "ohfw actions --plugin my-tool", "")
+
+	// An entry that is pinned gives way to one that --build has just made.
+	u.write("damage.jsonl", `{"action":"run","args":{"command":"echo >> my-tool/plugin.wasm"}}`)
+	u.sh(0, "ohfw run --plugin my-tool --script damage.jsonl", "")
+	u.write(file, source)
+	u.sh(0, "ohfw actions --plugin my-tool --build", "")
 }
 
 func TestInstallAsksOnATerminal(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +27,15 @@ func pinOf(home, key string) string {
 func pinsOf(home, path string) []string {
 	target, _ := filepath.EvalSymlinks(path)
 	return slices.Compact([]string{pinOf(home, path), pinOf(home, cmp.Or(target, path))})
+}
+
+// changed ends the name of a pin that refuses some content, at whatever path.
+const changed = ".changed"
+
+// against returns the pins that may refuse a file, and its digest.
+func against(home, path string) (pins []string, now []byte) {
+	now = digest(path)
+	return append(pinsOf(home, path), pinOf(home, string(now))+changed), now
 }
 
 // digest returns nil for what cannot be read, or is no longer a file.
@@ -74,14 +84,31 @@ func (p *Pin) Release() error {
 	case bytes.Equal(now, p.was):
 		return p.Remove()
 	case now != nil:
-		p.files = append(p.files, pinOf(p.home, string(now)))
+		p.files = append(p.files, pinOf(p.home, string(now))+changed)
 	}
 	return p.write(p.files) // Another host may have removed them meanwhile.
 }
 
-// Remove accepts the file as it is.
-func (p *Pin) Remove() (err error) {
-	for _, file := range p.files {
+// Remove accepts the file as it is, and forgets earlier changes to it that were undone.
+func (p *Pin) Remove() error {
+	dir := filepath.Dir(p.files[0])
+	undone, _ := fs.Glob(os.DirFS(dir), "*"+changed)
+	for _, name := range undone {
+		if was, _ := os.ReadFile(filepath.Join(dir, name)); bytes.Equal(was, p.was) {
+			p.files = append(p.files, filepath.Join(dir, name))
+		}
+	}
+	return remove(p.files)
+}
+
+// Forget accepts a file that nobody holds as it is.
+func Forget(home, path string) error {
+	pins, _ := against(home, path)
+	return remove(pins)
+}
+
+func remove(pins []string) (err error) {
+	for _, file := range pins {
 		err = errors.Join(err, os.RemoveAll(file))
 	}
 	return err
@@ -92,8 +119,8 @@ func Check(home, path string) error {
 	if pins, _ := os.ReadDir(filepath.Join(home, "pins")); len(pins) == 0 { // Where they cannot be read, Hold cannot write one.
 		return nil
 	}
-	now := digest(path)
-	broken := slices.DeleteFunc(append(pinsOf(home, path), pinOf(home, string(now))), func(file string) bool {
+	pins, now := against(home, path)
+	broken := slices.DeleteFunc(pins, func(file string) bool {
 		was, err := os.ReadFile(file)
 		return err != nil || bytes.Equal(now, was)
 	})
