@@ -1,46 +1,75 @@
 package sdk
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"reflect"
 	"strings"
+	"sync"
 
 	"github.com/ohfw/ohfw/core"
 )
 
-// longText is the length from which a string is worth keeping from encoding/json.
+// longText is the length from which arguments are worth decoding a field at a time.
 const longText = 1 << 10
 
-// decodeArgs gives the result of args.Decode(to). encoding/json walks a string three times,
-// a byte at a time, which is most of a large call in WASM. So a struct with long arguments
-// is decoded field by field, and its long strings are cut straight from the text.
-func decodeArgs[A any](args core.Object, to *A) error {
-	_, custom := any(to).(json.Unmarshaler)
-	if len(args) < longText || custom || reflect.TypeFor[A]().Kind() != reflect.Struct || args.Check() != nil {
+// argsDecoder returns a function that gives the result of args.Decode(to). encoding/json
+// walks a string three times, a byte at a time, which is most of a call in WASM. So a
+// struct's strings are cut straight from the text.
+func argsDecoder[A any]() func(args core.Object, to *A) error {
+	fields := sync.OnceValue(stringFields[A])
+	return func(args core.Object, to *A) error {
+		if len(fields()) > 0 && decodeFields(args, to, fields()) && args.Check() == nil {
+			return nil
+		}
+		*to = *new(A)
 		return args.Decode(to)
 	}
+}
+
+// decodeFields reports false at a fault, and where encoding/json would be quicker.
+func decodeFields(args core.Object, to any, fields map[string]int) bool {
 	for name, value := range args.All() {
-		quoted, _ := json.Marshal(name) // A string always encodes.
-		only := func(value string) core.Object { return core.Object("{" + string(quoted) + ":" + value + "}") }
-		field := -1
-		if len(value) >= longText && value[0] == '"' {
-			field = stringField[A](only(`"` + fieldMark + `"`))
-		}
-		if field < 0 {
-			if only(value).Decode(to) != nil {
-				return args.Decode(to) // which chooses among several faults
+		field, ok := fields[name]
+		if !ok || value[0] != '"' {
+			if len(args) < longText || onlyField(name, value).Decode(to) != nil {
+				return false
 			}
 			continue
 		}
 		text := value[1 : len(value)-1]
 		if strings.IndexByte(text, '\\') >= 0 {
 			// The last text is the value. Object.String would scan it once more.
-			only(value).MapText(func(s string) string { text = s; return s })
+			onlyField("", value).MapText(func(s string) string { text = s; return s })
 		}
 		reflect.ValueOf(to).Elem().Field(field).SetString(text)
 	}
-	return nil
+	return true
+}
+
+func onlyField(name, value string) core.Object {
+	quoted, _ := json.Marshal(name) // A string always encodes.
+	return core.Object("{" + string(quoted) + ":" + value + "}")
+}
+
+// stringFields returns, by JSON name, the fields of A in which encoding/json puts a string as it is.
+func stringFields[A any]() map[string]int {
+	t := reflect.TypeFor[A]()
+	if _, custom := any(new(A)).(json.Unmarshaler); custom || t.Kind() != reflect.Struct {
+		return nil
+	}
+	fields := map[string]int{}
+	for i := range t.NumField() {
+		f := t.Field(i)
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		name = cmp.Or(name, f.Name)
+		var trial A
+		if f.Type == reflect.TypeFor[string]() && onlyField(name, `"here"`).Decode(&trial) == nil && reflect.ValueOf(trial).Field(i).String() == "here" {
+			fields[name] = i
+		}
+	}
+	return fields
 }
 
 // plainIntegers returns args with numbers such as 3.0 and 1e3 written as 3 and 1000.
@@ -70,20 +99,4 @@ func plainIntegers(args core.Object) core.Object {
 		return args
 	}
 	return core.ObjectOf(plain(value))
-}
-
-const fieldMark = "here"
-
-// stringField returns the plain string field of A in which encoding/json puts the mark, or -1.
-func stringField[A any](marked core.Object) int {
-	var trial A
-	if marked.Decode(&trial) == nil {
-		fields := reflect.ValueOf(&trial).Elem()
-		for i := range fields.NumField() {
-			if f := fields.Field(i); f.Type() == reflect.TypeFor[string]() && f.String() == fieldMark {
-				return i
-			}
-		}
-	}
-	return -1
 }

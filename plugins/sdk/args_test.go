@@ -49,17 +49,17 @@ func (c *counted) UnmarshalJSON(data []byte) error {
 func decodesAlike[A any](t *testing.T, args core.Object) {
 	t.Helper()
 	var got, want A
-	err, wantErr := decodeArgs(args, &got), args.Decode(&want)
+	err, wantErr := argsDecoder[A]()(args, &got), args.Decode(&want)
 	if fmt.Sprint(err) != fmt.Sprint(wantErr) || err == nil && !reflect.DeepEqual(got, want) {
 		t.Fatalf("%.40v (%v), want %.40v (%v), from %s", got, err, want, wantErr, args)
 	}
 }
 
-func TestLongArgumentsDecodeAsInEncodingJSON(t *testing.T) {
+func TestArgumentsDecodeAsInEncodingJSON(t *testing.T) {
 	long := strings.Repeat("abcd", longText/4)
 	names := strings.Fields(`text Text TEXT t\u0065xt bare Hidden - quoted Shouted Pointer Data Any N List Deep unknown \"`)
 	values := []string{
-		`"short"`, `null`, `7`, `["` + long + `"]`, `"` + long + `"`, `"é` + long + `"`, `"\"` + long + `\""`,
+		`"short"`, `""`, `"a\tb"`, `"\x"`, `null`, `7`, `["` + long + `"]`, `"` + long + `"`, `"é` + long + `"`, `"\"` + long + `\""`,
 		`"\n\\\/\ud83d\ude00\ud83d\u0000` + long + `"`, `"` + long + "\xff\"", `"` + long,
 	}
 	random := rand.New(rand.NewPCG(1, 2))

@@ -72,12 +72,13 @@ type Handler struct {
 // and a jsonschema tag describes it to the model. The host refuses arguments that
 // do not fit before fn runs. fn may fail with [core.Errorf] to choose the error id.
 func Handle[A any](kind, description string, fn func(ctx context.Context, call *Call, args A) (Result, error)) Handler {
+	decode := argsDecoder[A]()
 	return Handler{
 		Spec: core.Spec{Kind: kind, Description: description},
 		args: reflect.TypeFor[A](),
 		Func: func(ctx context.Context, call *Call) (Result, error) {
 			var args A
-			err := decodeArgs(call.Args, &args)
+			err := decode(call.Args, &args)
 			if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped {
 				args = *new(A)
 				err = plainIntegers(call.Args).Decode(&args)
