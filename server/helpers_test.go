@@ -101,16 +101,14 @@ func eventually(t testing.TB, what string, done func() bool) {
 func (f *fixture) open(line, body string, headers ...string) *http.Response {
 	f.t.Helper()
 	method, path, _ := strings.Cut(line, " ")
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	f.t.Cleanup(cancel)
-	req, err := http.NewRequestWithContext(ctx, method, f.url+path, strings.NewReader(body))
+	req, err := http.NewRequestWithContext(f.t.Context(), method, f.url+path, strings.NewReader(body))
 	must(f.t, err)
 	req.Header.Set("Authorization", "Bearer "+f.Token())
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
 	req.Host = req.Header.Get("Host")
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := (&http.Client{Timeout: patience}).Do(req)
 	must(f.t, err)
 	return resp
 }
@@ -204,8 +202,7 @@ type listener struct {
 
 func (f *fixture) listen(path string, headers ...string) *listener {
 	f.t.Helper()
-	resp := f.open("GET api/sessions/"+path, "", headers...)
-	f.t.Cleanup(func() { _ = resp.Body.Close() })
+	resp := f.open("GET api/sessions/"+path, "", headers...) //nolint:bodyclose // The test's context ends it.
 	if resp.StatusCode != 200 || resp.Header.Get("Content-Type") != "text/event-stream" {
 		f.t.Fatalf("%s: status %d", path, resp.StatusCode)
 	}
