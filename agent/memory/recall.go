@@ -52,6 +52,8 @@ func (m *memory) recall(ctx context.Context, call *core.Call) (core.Result, erro
 		if trigger := s.trigger(message); trigger != "" {
 			if s.userOnly && call.Agent == "" {
 				m.briefing(call.Session).called.Store(s.name, true)
+			} else if s.userOnly && m.calledUp(ctx, call.Session, s) != nil {
+				continue // The model wrote the sub-agent's task.
 			}
 			if text, ok := room.fit(s); ok {
 				extras.Knowledge = append(extras.Knowledge, core.Knowledge{Name: s.name, Trigger: trigger, Content: text})

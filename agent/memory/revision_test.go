@@ -97,8 +97,19 @@ func TestASkillThatTheUserCalledUpCanBeRead(t *testing.T) {
 			say(core.SourceAgent)
 			callUp = func() { say(core.SourceUser) }
 		}
+		delegated := func() string { // A sub-agent's task is the model's words.
+			recall := core.NewAction(core.SourceUser, core.KindRecall, core.RecallArgs{Type: core.RecallKnowledge, Query: "/release"})
+			recall.Agent = "helper"
+			answer, err := s.dispatcher.Do(t.Context(), recall)
+			must(t, err)
+			return answer.Content
+		}
+		if got := delegated(); got != "" {
+			t.Errorf("the model called up %q", got)
+		}
 		check(t, s.invoke(file), "Only the user")
 		callUp()
+		check(t, delegated(), "Follow the list.")
 		check(t, s.tools(), "invoke_skill")
 		check(t, s.invoke(file), "Tag it.")
 	}
