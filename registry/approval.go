@@ -40,7 +40,7 @@ func (d *Dispatcher) await(j *job) (approved bool, remark string) {
 func rejection(remark string) core.Event {
 	text := "The user rejected this action, so it did not run."
 	if remark != "" {
-		text += " They said: " + remark
+		text = "This action was not approved, so it did not run. The reason given: " + remark // A server may have given it.
 	}
 	return core.NewObservation(core.KindUserRejected, text, nil)
 }
