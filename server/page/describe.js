@@ -145,6 +145,9 @@ const clocks = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCyc
 /** @type {(n: unknown) => string} */
 export const count = (n) => counts.format(typeof n === "number" ? n : 0);
 
+/** @type {(n: number, noun: string) => string} */
+export const plural = (n, noun) => (n === 1 ? noun : `${noun}s`);
+
 /** @type {(usd: number) => string} */
 export const dollars = (usd) => `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
 

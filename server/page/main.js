@@ -1,7 +1,7 @@
 // Starts the page: the address, the list of sessions, dialogs and keys.
 
 import { get, post, setToken } from "./api.js";
-import { span, stateName, stateTone, tickAges, timeOf } from "./describe.js";
+import { count, plural, span, stateName, stateTone, tickAges, timeOf } from "./describe.js";
 import { attempt, button, byId, coalesce, control, dialog, el, fill, notify, sleep } from "./dom.js";
 import { showPlugins } from "./plugins.js";
 import { Session } from "./session.js";
@@ -17,7 +17,7 @@ let listed = 100;
 /** @type {(summary: import("./api.js").Summary) => HTMLElement} */
 function sessionLink({ id, task, state, updated, problem, events }) {
   const since = updated && span(Date.now() - timeOf(updated)).split(" ", 2).join(" ");
-  const link = el("a", problem ? "bad" : stateTone(state), el("i", ""), el("b", "", id), el("small", "", since), el("span", "", problem || task || `${events} events`));
+  const link = el("a", problem ? "bad" : stateTone(state), el("i", ""), el("b", "", id), el("small", "", since), el("span", "", problem || task || `${count(events)} ${plural(events, "event")}`));
   link.href = `#${new URLSearchParams({ session: id })}`;
   link.title = state ? stateName(state) : "";
   if (id === current) link.ariaCurrent = "page";

@@ -1,7 +1,7 @@
 // The host's plugins, with what each may do and how it is doing.
 
 import { get } from "./api.js";
-import { count, duration } from "./describe.js";
+import { count, duration, plural } from "./describe.js";
 import { byId, el, fields, fill } from "./dom.js";
 
 /**
@@ -32,11 +32,12 @@ const trusted = ({ origin }) => origin === "builtin" || origin === "linked";
 const kindsOf = (roles = []) => (roles.some((role) => !role.kinds?.length) ? "every kind" : [...new Set(roles.flatMap((role) => role.kinds))].join(", "));
 
 /** @type {(failures: number) => HTMLElement} */
-const health = (failures) => el("span", failures ? "chip bad" : "chip good", failures ? `${count(failures)} ${failures === 1 ? "failure" : "failures"}` : "no failures");
+const health = (failures) => el("span", failures ? "chip bad" : "chip good", failures ? `${count(failures)} ${plural(failures, "failure")}` : "no failures");
 
 /** @type {(plugin: Plugin, subscribers: Subscriber[]) => HTMLElement} */
 function pluginCard(plugin, subscribers) {
   const own = subscribers.filter(({ id }) => id === `plugin:${plugin.name}`);
+  const lag = Math.max(...own.map((subscriber) => subscriber.lag));
   const granted = Object.entries(plugin.permissions).map(([name, value]) => (Array.isArray(value) ? `${name}: ${value.join(", ")}` : name));
   const { timeout_ns, memory } = plugin.limits;
   const error = plugin.problem || plugin.last_error || own.find((subscriber) => subscriber.last_error)?.last_error;
@@ -50,7 +51,7 @@ function pluginCard(plugin, subscribers) {
       ["Handles", plugin.handles?.join(", ")],
       ["Guards", kindsOf(plugin.guards)],
       ["Watches", kindsOf(plugin.watches)],
-      ["Lag", own.length > 0 && `${count(Math.max(...own.map((subscriber) => subscriber.lag)))} events`],
+      ["Lag", own.length > 0 && `${count(lag)} ${plural(lag, "event")}`],
       ["Permissions", el("span", "prose", trusted(plugin) ? "all; it is part of the host" : granted.join("\n") || "none")],
       ["Limits", !trusted(plugin) && [timeout_ns && `${duration(timeout_ns / 1e6)} a call`, memory && `${count(memory / 2 ** 20)} MiB`].filter(Boolean).join(", ")],
       ["Not enforced", !trusted(plugin) && plugin.not_enforced?.join("; ")],

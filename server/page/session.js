@@ -1,7 +1,7 @@
 // One session: its header, timeline, filters, approvals and message box.
 
 import { away, clip, follow, get, post } from "./api.js";
-import { age, answered, concerned, count, dollars, parentOf, stateName, stateTone, text } from "./describe.js";
+import { age, answered, concerned, count, dollars, parentOf, plural, stateName, stateTone, text } from "./describe.js";
 import { argumentList, showDetail } from "./detail.js";
 import { attempt, button, byId, coalesce, control, el, fill, notify, sleep } from "./dom.js";
 import { Log, Matches } from "./rows.js";
@@ -176,8 +176,8 @@ export class Session {
     fill(byId("title"), task || id);
     fill(byId("facts"),
       el("span", `chip ${stateTone(agent.state)}`, stateName(agent.state)),
-      fact(count(events), "events"),
-      agent.iterations > 0 && fact(count(agent.iterations), "steps"),
+      fact(count(events), plural(events, "event")),
+      agent.iterations > 0 && fact(count(agent.iterations), plural(agent.iterations, "step")),
       used && el("span", "", el("b", "", count(agent.prompt_tokens)), " tokens in, ", el("b", "", count(agent.completion_tokens)), " out"),
       used && (agent.cost_unknown && !agent.cost ? el("span", "", "price unknown") : fact(dollars(agent.cost), agent.cost_unknown ? "or more" : "")),
       this.#link());
