@@ -74,9 +74,7 @@ func (s *session) attach(p *plugin) error {
 // CatchUp waits until the subscribers that may publish have handled the events
 // that are in a session's log now, so that what they publish is there too.
 func (m *Manager) CatchUp(ctx context.Context, session string) error {
-	m.mu.Lock()
-	s := m.sessions[session]
-	m.mu.Unlock()
+	s := m.session(session)
 	if s == nil {
 		return nil
 	}
