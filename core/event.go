@@ -93,6 +93,11 @@ func (e Event) Requested() State {
 	return State(e.Args.String("agent_state"))
 }
 
+// Asks reports whether e is a guard's verdict that asks for the user's approval.
+func (e Event) Asks() bool {
+	return e.Observation == KindGuardVerdict && Decision(e.Extras.String("verdict")) == Ask
+}
+
 // Parent returns the earlier event from which e follows: its cause, or else what
 // it is about. A change of state has none: it is only about the last event seen.
 func (e Event) Parent() Ref {

@@ -56,7 +56,7 @@ func (d *Dispatcher) note(e core.Event) {
 	if j == nil || !e.About.Valid {
 		return
 	}
-	if e.Observation == core.KindGuardVerdict && core.Decision(e.Extras.String("verdict")) == core.Ask {
+	if e.Asks() {
 		j.question, j.decision = &e, ""
 	} else if state := e.Requested(); j.held() && (state == core.StateUserConfirmed || state == core.StateUserRejected) {
 		j.decision, j.remark = state, e.Args.String("thought")

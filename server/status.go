@@ -155,6 +155,4 @@ func (s *Server) live(id string) *ohfw.Session {
 }
 
 // asks reports whether e is the verdict that holds an action for the user.
-func asks(e core.Event) bool {
-	return e.Observation == core.KindGuardVerdict && e.About.Valid && core.Decision(e.Extras.String("verdict")) == core.Ask
-}
+func asks(e core.Event) bool { return e.Asks() && e.About.Valid }

@@ -42,7 +42,7 @@ func (d *display) ReceiveBatch(_ context.Context, events []core.Event) (int, err
 	defer d.mu.Unlock()
 	for _, e := range events {
 		d.printer.print(e)
-		if e.Observation == core.KindGuardVerdict && core.Decision(e.Extras.String("verdict")) == core.Ask {
+		if e.Asks() {
 			select {
 			case d.asked <- struct{}{}:
 			default:

@@ -50,7 +50,7 @@ func (s *Server) watch(events iter.Seq2[core.Event, error]) error {
 		}
 		c := s.byID[e.About.ID]
 		s.mu.Unlock()
-		asks := e.Observation == core.KindGuardVerdict && core.Decision(e.Extras.String("verdict")) == core.Ask
+		asks := e.Asks()
 		switch {
 		case !e.About.Valid:
 		case asks && c == nil:
