@@ -3,13 +3,15 @@ package files_test
 import (
 	"syscall"
 	"testing"
+
+	"github.com/ohfw/ohfw/internal/testenv"
 )
 
 func TestAnEditKeepsExtendedAttributes(t *testing.T) {
 	f := newFiles(t)
 	f.put("f", "a")
 	if err := syscall.Setxattr(f.path("f"), "user.note", []byte("kept"), 0); err != nil {
-		t.Skip("the file system has no extended attributes: ", err)
+		testenv.Missing(t, "the file system has no extended attributes: "+err.Error())
 	}
 	f.ok(replace("f", "a", "b"))
 	value := make([]byte, 4)
