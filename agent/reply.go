@@ -56,22 +56,6 @@ func withCall(o rawjson.Builder, call llm.ToolCall, total int) rawjson.Builder {
 		Int("total_calls_in_response", int64(total)).Text("arguments", call.Arguments).Close()
 }
 
-func (t *turn) recordText(reply *llm.Reply, more core.Object) ([]core.Event, error) {
-	var events []core.Event
-	if strings.TrimSpace(reply.Text) != "" {
-		args := core.MessageArgs{Content: reply.Text, WaitForResponse: !reply.Truncated}
-		events = append(events, t.run.action(core.KindMessage, core.ObjectOf(args), t.prompt))
-	}
-	if reply.Truncated {
-		events = append(events, core.Failure(core.Errorf(core.ErrTooLarge, cutText)))
-	}
-	if len(events) == 0 {
-		return nil, errNoReply
-	}
-	events[0].More = more
-	return events, nil
-}
-
 // adopt returns an Agent's actions as the log takes them.
 func (t *turn) adopt(actions []core.Event, totals Totals) ([]core.Event, error) {
 	// What the view shows counts as a call, so that the ledger knows when the step is whole.
