@@ -48,5 +48,8 @@ func (h *Host) openModel(cfg llm.Config) (llm.Model, error) {
 	if closer, ok := model.(io.Closer); ok && err == nil {
 		h.owned = append(h.owned, closer)
 	}
+	for _, warning := range llm.FactsOf(model).Warnings {
+		h.cfg.Logger.Warn(warning)
+	}
 	return model, err
 }

@@ -62,8 +62,8 @@ func TestWhatIsLinked(t *testing.T) {
 		{args: []string{"./core", "./stream", "./registry"}, excluded: `wazero|grpc|nats|openai|anthropic|go-plugin`},
 		{env: wasm, args: []string{"-f", foreign, "./plugins/sdk"}, only: `/(core|internal/wire|plugins/sdk|jsonschema)$`},
 		{env: wasm, args: []string{"./plugins/sdk"}, excluded: `^net/http$`},
-		{args: []string{"."}, excluded: `openai-go|anthropic-sdk`},
-		{args: []string{"./cmd/ohfw"}, excluded: `nats-server|natstest|llmtest`},
+		{args: []string{"."}, excluded: `/llm/provider|/catalogue`},
+		{args: []string{"./cmd/ohfw"}, excluded: `nats-server|natstest|llmtest|openai-go|anthropic-sdk`},
 	} {
 		for _, path := range goList(t, test.env, append([]string{"-deps"}, test.args...)...) {
 			if test.only != "" && !regexp.MustCompile(test.only).MatchString(path) || test.excluded != "" && regexp.MustCompile(test.excluded).MatchString(path) {

@@ -55,8 +55,14 @@ type Config struct {
 	Condenser       Condenser
 	// Delegator, if set, runs this session's delegate actions.
 	Delegator *Delegator
-	// Logger hears of tools that cannot be listed. Nil means slog's default.
+	// Logger hears of tools that cannot be listed, and of a model's warnings. Nil means slog's default.
 	Logger *slog.Logger
+}
+
+// lacksPrice reports whether the budget cannot be kept, as a model's price is not known.
+func (cfg *Config) lacksPrice() bool {
+	summariser := !cfg.Condenser.NoSummary && llm.FactsOf(cfg.Condenser.Model).Unpriced
+	return cfg.MaxCost > 0 && (llm.FactsOf(cfg.Model).Unpriced || summariser)
 }
 
 // Condenser says when and how the model's view shrinks. Its zero value has the
@@ -69,7 +75,8 @@ type Condenser struct {
 	// MaxEvents is the number of messages and results above which the view is
 	// condensed. Zero means 240, and a negative number no limit.
 	MaxEvents int
-	// MaxTokens is the same for the prompt's estimated size. Zero means no limit.
+	// MaxTokens is the same for the prompt's estimated size. Zero means four fifths of
+	// the model's window, if that is known and StopOnOverflow is not set.
 	MaxTokens int64
 	// KeepFirst is the number of opening turns that always stay. It is at least 1, the task.
 	KeepFirst int

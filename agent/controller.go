@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/registry"
 	"github.com/ohfw/ohfw/stream"
 )
@@ -26,6 +27,8 @@ type Controller struct {
 	registry   *registry.Registry
 	ctx        context.Context // ends with the stream, or at Close
 	stop       context.CancelCauseFunc
+	unpriced   bool      // there is a budget, and a model without a price
+	warned     sync.Once // the logger has had a reply's warning
 
 	mu sync.Mutex
 	ledger
@@ -52,7 +55,10 @@ func Attach(ctx context.Context, s *stream.Stream, d *registry.Dispatcher, r *re
 	cfg.Condenser.MaxEvents = cmp.Or(cfg.Condenser.MaxEvents, defaultMaxEvents)
 	cfg.Condenser.MaxEventLength = cmp.Or(max(cfg.Condenser.MaxEventLength, 0), defaultMaxEventLength)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	c := &Controller{cfg: cfg, stream: s, dispatcher: d, registry: r, ledger: newLedger()}
+	if cfg.Condenser.MaxTokens == 0 && !cfg.Condenser.StopOnOverflow {
+		cfg.Condenser.MaxTokens = llm.FactsOf(cfg.Model).Window / 5 * 4 // The rest is for the reply, and for the estimate's error.
+	}
+	c := &Controller{cfg: cfg, stream: s, dispatcher: d, registry: r, ledger: newLedger(), unpriced: cfg.lacksPrice()}
 	c.ctx, c.stop = context.WithCancelCause(s.Context())
 
 	c.mu.Lock()
@@ -224,8 +230,7 @@ func (c *Controller) status() Status {
 	case c.turn != nil && c.turn.retry != nil:
 		s = *c.turn.retry
 	}
-	secrets := c.stream.Secrets()
-	s.Reason = secrets.Hide(s.Reason)
+	s.Reason = c.hide(s.Reason)
 	return s
 }
 
@@ -270,4 +275,10 @@ func (c *Controller) detach(cause error) {
 	if c.events != nil {
 		c.events.Cancel()
 	}
+}
+
+// hide masks the session's secrets in text.
+func (c *Controller) hide(text string) string {
+	secrets := c.stream.Secrets()
+	return secrets.Hide(text)
 }

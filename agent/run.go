@@ -41,9 +41,10 @@ type run struct {
 	result  string
 	outputs core.Object
 
-	history history
-	loop    string // a loop that has been seen and not acted on
-	nudged  bool
+	history  history
+	loop     string // a loop that has been seen and not acted on
+	nudged   bool
+	misfires int // replies in a row that were empty or lost their call
 }
 
 // reply is the agent's latest step, which may span several events.
@@ -70,6 +71,7 @@ func (r *run) abandoned() bool { return r != nil && (r.orphan || r.parent.abando
 // fresh forgets what the user has now answered for.
 func (r *run) fresh() {
 	r.history, r.loop, r.nudged = history{}, "", false
+	r.misfires = 0
 	if r.reply.left > 0 && r.reply.ending != none { // The host died while it wrote this reply.
 		r.reply.ending = none
 	}
@@ -139,6 +141,7 @@ func (r *run) speak(id int64, text string, rec *record) int {
 // call shows a tool call, with a result that holds its place until the answer comes.
 func (r *run) call(e *core.Event, prompt core.Ref, rec *record, result llm.Message) {
 	r.begin(e, prompt, rec)
+	r.misfires = 0
 	at := -1
 	if r.reply.caller.Valid {
 		at = r.index(r.reply.caller.ID, llm.RoleAssistant)
@@ -213,6 +216,9 @@ func (r *run) remarked(e *core.Event, rec *record) {
 		r.call(e, e.About, rec, result(e, nil))
 		r.reply.failed = true
 		r.looped(r.history.answered(rec.FunctionName, core.Object(rec.Arguments), e))
+	case isMisfire(e):
+		r.misfires++
+		r.note(e.ID, e.Content)
 	case e.Content != "":
 		r.add(item{id: e.ID}, result(e, nil))
 		if e.Observation == core.KindError {

@@ -36,6 +36,9 @@ const (
 	fieldRetryIn = "retry_in"
 )
 
+// fieldWarning holds a reply's [llm.Reply.Warning], on its first event.
+const fieldWarning = "warning"
+
 // Status is where a session's main agent stands.
 type Status struct {
 	State core.State `json:"state"`

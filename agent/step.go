@@ -101,14 +101,13 @@ func (c *Controller) commit(r *run, events ...core.Event) {
 // failure returns the event that puts a running agent in the error state.
 func (c *Controller) failure(cause Cause, err error) core.Event {
 	s := statusFor(core.StateRunning).after(onFailure)
-	secrets := c.stream.Secrets()
-	s.Cause, s.Reason, s.ErrorID = cause, secrets.Hide(err.Error()), llm.IDOf(err)
+	s.Cause, s.Reason, s.ErrorID = cause, c.hide(err.Error()), llm.IDOf(err)
 	return c.stateEvent(s, c.seen)
 }
 
 var errNoModel = &llm.Error{
 	ID:      llm.ErrConfig,
-	Message: `no model is set; choose one with --model, LLM_MODEL or [llm] model, such as "openai/gpt-5"`,
+	Message: `no model is set; choose one with --model, LLM_MODEL or [llm] model, such as "anthropic/claude-sonnet-5-6"`,
 }
 
 // step takes r's next step. It reports false if another goroutine has taken over meanwhile.

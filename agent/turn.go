@@ -16,14 +16,15 @@ import (
 // turn is one use of foreign code: a model's reply, a summary or an Agent's step.
 // That code runs without the controller's lock, and never touches the ledger.
 type turn struct {
-	c       *Controller
-	run     *run
-	ctx     context.Context
-	prompt  int64 // the newest event in the view
-	request llm.Request
-	answers []core.Event
-	system  string // the last system prompt in the log
-	urgency urgency
+	c        *Controller
+	run      *run
+	ctx      context.Context
+	prompt   int64 // the newest event in the view
+	request  llm.Request
+	answers  []core.Event
+	system   string // the last system prompt in the log
+	urgency  urgency
+	misfires int
 
 	// Guarded by Controller.mu.
 	progress io.WriteCloser
@@ -38,7 +39,7 @@ func (c *Controller) take(r *run, work func(*turn) ([]core.Event, error)) bool {
 	if c.turnCtx == nil || c.turnCtx.Err() != nil {
 		c.turnCtx, c.cancelTurn = context.WithCancel(c.ctx)
 	}
-	t := &turn{c: c, run: r, ctx: c.turnCtx, prompt: r.last, system: r.system, urgency: r.condense}
+	t := &turn{c: c, run: r, ctx: c.turnCtx, prompt: r.last, system: r.system, urgency: r.condense, misfires: r.misfires}
 	t.request.Messages = slices.Clip(r.messages)
 	if c.cfg.Agent != nil {
 		t.answers = slices.Clone(r.answers)
@@ -95,7 +96,11 @@ func (t *turn) think() ([]core.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.record(box, reply, totals)
+	events, err := t.record(box, reply, totals)
+	if err == nil && reply.Warning != "" {
+		events[0].More = events[0].More.With(fieldWarning, reply.Warning)
+	}
+	return events, err
 }
 
 // ask takes one step of the embedder's agent.
@@ -121,7 +126,7 @@ func (t *turn) ask() ([]core.Event, error) {
 }
 
 var (
-	errNoReply = &llm.Error{ID: llm.ErrBadReply, Message: "the model's reply is empty; resume the session to ask again"}
+	errNoReply = &llm.Error{ID: llm.ErrBadReply, Message: "the model's replies are empty; resume the session to ask again, or change [llm] model"}
 	errNoPrice = &llm.Error{
 		ID: llm.ErrConfig,
 		Message: "[core] max_budget_per_task cannot be kept, because the model's price is not known; " +
@@ -138,7 +143,11 @@ func errNoUsage(setting string) error {
 
 // generate calls a model and charges the session for its reply and for that many steps.
 func (t *turn) generate(ctx context.Context, model llm.Model, req *llm.Request, steps int64) (*llm.Reply, Totals, error) {
-	req.Session, req.Agent = t.c.stream.Session(), t.run.name
+	c := t.c
+	if c.unpriced {
+		return nil, Totals{}, errNoPrice
+	}
+	req.Session, req.Agent = c.stream.Session(), t.run.name
 	reply, err := model.Generate(ctx, req)
 	if err == nil && reply == nil {
 		err = errNoReply
@@ -146,7 +155,9 @@ func (t *turn) generate(ctx context.Context, model llm.Model, req *llm.Request, 
 	if err != nil {
 		return nil, Totals{}, err
 	}
-	c := t.c
+	if reply.Warning != "" {
+		c.warned.Do(func() { c.cfg.Logger.Warn(c.hide(reply.Warning), "session", req.Session) })
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.totals.add(reply.Usage)

@@ -33,6 +33,8 @@ func (s Settings) Credentials() []string {
 		if model != nil {
 			add("api_key", model.APIKey)
 			add("url", model.BaseURL)
+			addAll(model.ExtraHeaders)
+			found = append(found, credentialsUnder("", model.ExtraBody)...)
 		}
 	}
 	add("token", s.Server.Token)
@@ -114,7 +116,7 @@ func credentialsUnder(name string, value any) (found []string) {
 // providerKeys returns the keys in the environment that a model could be given,
 // and the credentials among the variables that commands inherit.
 func (l *loader) providerKeys(s *Settings) []string {
-	names := append([]string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY"}, s.Sandbox.Env...)
+	names := append([]string{"OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY"}, s.Sandbox.Env...)
 	for _, model := range []*llm.Config{&s.LLM, s.Condenser.LLM} {
 		if model != nil {
 			names = append(names, strings.ToUpper(provider(model.Model, model.CustomLLMProvider))+"_API_KEY")

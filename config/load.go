@@ -29,7 +29,7 @@ type Options struct {
 	File string
 	// Environ holds "NAME=value" entries. Nil means the process's environment.
 	Environ []string
-	// Overrides are flags, by key: {"llm.model": "openai/gpt-5", "sandbox.enabled": false}.
+	// Overrides are flags, by key: {"llm.model": "ollama/qwen3", "sandbox.enabled": false}.
 	// They win over all else. An empty string overrides nothing.
 	Overrides map[string]any
 }

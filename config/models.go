@@ -50,7 +50,8 @@ func (l *loader) inherit(section, name string, parent table) (table, *Error) {
 func override(file, above table) table { return overlay(file, above, false) }
 
 // overlay lays child over parent, without the parent's credentials if the child
-// has its own, has moved to another endpoint, or chooses another provider's.
+// has its own, has moved to another endpoint, or chooses another provider's. In the
+// last two cases, what was set for the parent's server stays behind too.
 func overlay(parent, child table, moved bool) table {
 	merged := merge(parent, child)
 	from, to := providerIn(parent), providerIn(merged)
@@ -58,6 +59,11 @@ func overlay(parent, child table, moved bool) table {
 	if moved || child["api_key"] != nil || child["auth_file"] != nil {
 		delete(merged, "api_key")
 		delete(merged, "auth_file")
+	}
+	if moved {
+		delete(merged, "protocol")
+		delete(merged, "extra_body")
+		delete(merged, "extra_headers")
 	}
 	return merge(merged, child)
 }

@@ -59,7 +59,7 @@ func readingOf(name string) reading {
 		return asPath
 	case "path", "command":
 		return asProgram
-	case "file_store", "subscribers", "type", "reasoning_effort":
+	case "file_store", "subscribers", "type", "reasoning_effort", "protocol":
 		return asWord
 	case "timeout", "retry_min_wait", "retry_max_wait":
 		return asSeconds

@@ -12,7 +12,7 @@ type ErrorID string
 const (
 	ErrConfig       ErrorID = "llm_config"        // a setting is missing or wrong
 	ErrAuth         ErrorID = "llm_auth"          // the key or token was refused
-	ErrQuota        ErrorID = "llm_quota"         // the account is out of credit
+	ErrQuota        ErrorID = "llm_quota"         // the account is out of credit, or at its spending limit
 	ErrBaseURL      ErrorID = "llm_base_url"      // no model API answers at that address
 	ErrUnknownModel ErrorID = "llm_unknown_model" // the server has no such model
 	ErrProxy        ErrorID = "llm_proxy"         // the HTTP proxy is dead or refuses

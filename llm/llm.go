@@ -26,11 +26,30 @@ type Func func(ctx context.Context, req *Request) (*Reply, error)
 // Generate calls f.
 func (f Func) Generate(ctx context.Context, req *Request) (*Reply, error) { return f(ctx, req) }
 
+// Facts is what is known of a model before its first request.
+type Facts struct {
+	// Window is the most tokens that a prompt may have. Zero means unknown.
+	Window int64
+	// Unpriced says that its replies will have no cost.
+	Unpriced bool
+	// Warnings are for the user, such as that the model is retired or a setting is left out.
+	Warnings []string
+}
+
+// FactsOf returns what a model says of itself, if it has a method Facts() Facts.
+// A model that wraps another should pass that method on.
+func FactsOf(m Model) Facts {
+	if described, ok := m.(interface{ Facts() Facts }); ok {
+		return described.Facts()
+	}
+	return Facts{}
+}
+
 // Request is one prompt. Its callbacks are optional, and run on the goroutine
 // that called Generate.
 type Request struct {
-	// Session and Agent say who asks, for tracing. Agent is empty for the main
-	// agent. Providers do not send them.
+	// Session and Agent say who asks. Agent is empty for the main agent. Providers
+	// send only a digest of them, as the key of the prompt cache.
 	Session, Agent string
 
 	System   string
@@ -38,7 +57,8 @@ type Request struct {
 	Tools    []Tool
 
 	// OnText receives the reply's text as it arrives. The pieces since the last
-	// retry add up to the reply's Text. A model that does not stream may never call it.
+	// retry add up to the reply's Text, unless their start turns out to be reasoning.
+	// A model that does not stream may never call it.
 	OnText func(text string)
 	// OnRetry is called before each wait for another attempt. Text that was
 	// streamed until then is void.
@@ -122,8 +142,12 @@ type Reply struct {
 	ID    string `json:"id,omitempty"`
 	Model string `json:"model,omitempty"`
 	// Truncated says that the model ran into its output limit.
-	Truncated bool  `json:"truncated,omitempty"`
-	Usage     Usage `json:"usage"`
+	Truncated bool `json:"truncated,omitempty"`
+	// LostCall says that the server reported a tool call which it could not deliver.
+	LostCall bool `json:"lost_call,omitempty"`
+	// Warning is for the user, such as that the server read only part of the prompt.
+	Warning string `json:"warning,omitempty"`
+	Usage   Usage  `json:"usage"`
 }
 
 // Usage is what one reply consumed.

@@ -68,8 +68,11 @@ func split(cfg llm.Config) (provider, name string) {
 		provider, name = "openai", whole
 	}
 	provider = strings.ToLower(provider)
-	return cmp.Or(map[string]string{"gemini": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai"}[provider], provider), name
+	return cmp.Or(map[string]string{"azure": "azure.ai.openai", "gemini": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai"}[provider], provider), name
 }
+
+// Facts passes on those of the wrapped model.
+func (m *model) Facts() llm.Facts { return llm.FactsOf(m.inner) }
 
 // Close closes the wrapped model, if it can be closed.
 func (m *model) Close() error {

@@ -65,24 +65,42 @@ func (d *doctor) readProxy(value string) diagnosis {
 
 func (d *doctor) checkModels(ctx context.Context, proxies []diagnosis) {
 	if d.config.LLM.Model == "" {
-		d.report("model", remark("none is set, so scripts run but tasks do not", `set [llm] model or LLM_MODEL, such as "anthropic/claude-sonnet-5"`))
+		d.report("model", remark("none is set, so scripts run but tasks do not", `set [llm] model or LLM_MODEL, such as "anthropic/claude-sonnet-5-6"`))
 		return
 	}
 	badProxy := slices.ContainsFunc(proxies, func(proxy diagnosis) bool { return proxy.Status == faulty })
-	d.check(ctx, "model", func(ctx context.Context) diagnosis { return d.checkModel(ctx, d.config.LLM, badProxy) })
+	d.checkModel(ctx, "model", d.config.LLM, badProxy)
 	if summariser := d.config.Condenser.LLM; summariser != nil {
-		d.check(ctx, "condenser model", func(ctx context.Context) diagnosis { return d.checkModel(ctx, *summariser, badProxy) })
+		d.checkModel(ctx, "condenser model", *summariser, badProxy)
 	}
 }
 
-func (d *doctor) checkModel(ctx context.Context, cfg llm.Config, badProxy bool) diagnosis {
+// checkModel reports whether the model works, and then each warning about it.
+func (d *doctor) checkModel(ctx context.Context, name string, cfg llm.Config, badProxy bool) {
 	cfg.OnCredential = func(credential string) { d.secrets.Add(credential) }
-	switch err := provider.Check(ctx, cfg); {
-	case err == nil:
-		return healthyf("%s answers", cfg.Model)
-	case badProxy && errors.Is(err, llm.ErrProxy): // The error would quote part of the variable.
-		return faultOf(errors.New("it cannot be reached through the proxy"), "correct the proxy variable")
-	default:
+	warnings := make(chan []string, 1) // The check may outlive its time.
+	d.check(ctx, name, func(ctx context.Context) diagnosis {
+		report, err := provider.Check(ctx, cfg)
+		warnings <- report.Warnings
+		switch {
+		case err == nil && report.Unpriced && d.config.Core.MaxBudgetPerTask > 0:
+			return faultOf(errors.New("its price is not known, so [core] max_budget_per_task cannot be kept"),
+				"set [llm] input_cost_per_token and output_cost_per_token, or remove the limit")
+		case err == nil && report.CalledTool:
+			return healthyf("%s answers and calls tools (protocol: %s)", cfg.Model, report.Protocol)
+		case err == nil:
+			return healthyf("%s answers (protocol: %s)", cfg.Model, report.Protocol)
+		case badProxy && errors.Is(err, llm.ErrProxy): // The error would quote part of the variable.
+			return faultOf(errors.New("it cannot be reached through the proxy"), "correct the proxy variable")
+		}
 		return explained(err, "check model, base_url and api_key under [llm]; docs/models.md lists the failures")
+	})
+	select {
+	case all := <-warnings:
+		for _, warning := range all {
+			found := explained(errors.New(warning), "")
+			d.report(name, remark(found.Detail, found.Remedy))
+		}
+	default:
 	}
 }

@@ -54,6 +54,7 @@ func execute(args []string) int {
 		a.eventsCommand(),
 		a.sessionsCommand(),
 		a.actionsCommand(),
+		a.modelsCommand(),
 		a.serveCommand(),
 		a.checkCommand(),
 		a.doctorCommand(),

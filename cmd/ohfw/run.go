@@ -48,7 +48,7 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run an agent on a task, or play a script of actions",
 		Long: `Run an agent on a task ("-" reads it from stdin). With no task, on a terminal, hold a conversation.
 With --script, play actions from JSON Lines instead, which needs no model.`,
-		Example: `  ohfw run --model anthropic/claude-sonnet-4-5 "make the failing test pass"
+		Example: `  ohfw run --model anthropic/claude-sonnet-5-6 "make the failing test pass"
   echo '{"action":"run","args":{"command":"ls"}}' | ohfw run --script -
   ohfw run --session ID --approve`,
 		ValidArgsFunction: cobra.NoFileCompletions,

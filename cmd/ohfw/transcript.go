@@ -248,5 +248,9 @@ func usage(totals agent.Totals) string {
 	} else if totals.CostUnknown {
 		cost = "over " + cost
 	}
-	return fmt.Sprintf("step %d · %d tokens in, %d out · %s", totals.Iterations, totals.PromptTokens, totals.CompletionTokens, cost)
+	cached := ""
+	if totals.CacheReadTokens > 0 {
+		cached = fmt.Sprintf(" (%d cached)", totals.CacheReadTokens)
+	}
+	return fmt.Sprintf("step %d · %d tokens in%s, %d out · %s", totals.Iterations, totals.PromptTokens, cached, totals.CompletionTokens, cost)
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"github.com/anthropics/anthropic-sdk-go/packages/ssestream"
-
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/internal/remote"
 )
@@ -55,27 +53,25 @@ type reader struct {
 // partial is a block so far.
 type partial struct {
 	start     piece
-	size      int    // of its text
-	body      []byte // its thinking or its arguments
+	size      int // of its text
+	thinking  []byte
+	arguments remote.Arguments
 	signature []byte
 }
 
-func (r *reader) read(events ssestream.Decoder) (*llm.Reply, error) {
-	r.byIndex = map[int]*partial{}
-	for events.Next() {
-		var e event
-		if done, err := r.Decode(events.Event().Type, events.Event().Data, &e); err != nil {
-			return nil, err
-		} else if done || e.Type == "message_stop" {
-			break
-		}
-		r.add(&e)
-	}
+func read(a *remote.Attempt) (*llm.Reply, error) {
+	r := reader{Attempt: a, byIndex: map[int]*partial{}}
+	end, err := remote.Events(a, func(e *event) bool {
+		r.add(e)
+		return e.Type == "message_stop"
+	})
 	switch {
-	case !r.started && events.Err() == nil:
+	case err != nil:
+		return nil, err
+	case !r.started && end.Broken == nil:
 		return nil, remote.BadReply("no message")
 	case r.stop == "":
-		return nil, cmp.Or(events.Err(), remote.ErrCut)
+		return nil, cmp.Or(end.Broken, remote.ErrCut)
 	case r.stop == "refusal":
 		return nil, remote.ErrFiltered
 	}
@@ -123,9 +119,9 @@ func (r *reader) start(index int, p piece) {
 
 func (r *reader) extend(b *partial, p piece) {
 	b.size += len(p.Text)
-	b.body = append(append(b.body, p.Thinking...), p.PartialJSON...)
+	b.thinking = append(b.thinking, p.Thinking...)
 	b.signature = append(b.signature, p.Signature...)
-	r.Progress(len(p.Thinking) + len(p.PartialJSON) + len(p.Signature))
+	r.Progress(len(p.Thinking) + len(p.Signature) + b.arguments.Add(p.PartialJSON))
 	r.Text(p.Text)
 }
 
@@ -141,19 +137,21 @@ func (r *reader) finish() *llm.Reply {
 		switch p.Type {
 		case "text":
 		case "thinking":
-			p.Thinking, p.Signature, thought = new(string(b.body)), string(b.signature), true
+			p.Thinking, p.Signature, thought = new(string(b.thinking)), string(b.signature), true
 		case "redacted_thinking":
 			p.Data, thought = b.start.Data, true
 		case "tool_use":
-			if len(b.body) == 0 && string(b.start.Input) != "{}" {
-				b.body = b.start.Input
+			arguments := b.arguments.String()
+			if arguments == "" && string(b.start.Input) != "{}" {
+				arguments = remote.StringOrJSON(b.start.Input)
 			}
-			out.ToolCalls = append(out.ToolCalls, llm.ToolCall{ID: b.start.ID, Name: b.start.Name, Arguments: string(b.body)})
+			out.ToolCalls = append(out.ToolCalls, llm.ToolCall{ID: b.start.ID, Name: b.start.Name, Arguments: arguments})
 		default:
 			continue
 		}
 		parts = append(parts, p)
 	}
+	out.LostCall = r.stop == "tool_use" && len(out.ToolCalls) == 0
 	if thought {
 		out.State, _ = json.Marshal(parts)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/ohfw/ohfw/llm/internal/remote"
 )
 
-// These types stand in for the SDK's, which encode a long history once for each level of nesting.
 type (
 	request struct {
 		Model       string   `json:"model"`
@@ -69,7 +68,10 @@ type part struct {
 	Size      int     `json:"size,omitempty"` // bytes of the message's text
 }
 
-const minBudget = 1024
+const (
+	defaultMaxTokens = 32_000
+	minBudget        = 1024 // of thinking
+)
 
 // form says how an exchange is sent.
 type form uint64
@@ -81,30 +83,34 @@ const (
 
 func write(b *remote.Body, m *remote.Model, req *llm.Request) {
 	c, exchanges := &m.Config, prompt.Exchanges(req.Messages)
-	out := request{Model: c.Model, Stream: true, MaxTokens: cmp.Or(c.MaxOutputTokens, 32_000)}
-	if out.think(c, exchanges); out.Thinking.Type == "" {
+	out := request{Model: c.Model, Stream: true, MaxTokens: c.MaxOutputTokens}
+	if out.MaxTokens == 0 {
+		out.MaxTokens = min(defaultMaxTokens, cmp.Or(m.Known.MaxOutput, defaultMaxTokens))
+	}
+	out.think(c, exchanges)
+	if out.Thinking.Type == "" {
 		out.Temperature, out.TopK = c.Temperature, c.TopK
 		// 1 changes nothing, and recent models refuse it beside a temperature.
 		if c.TopP != nil && *c.TopP != 1 {
 			out.TopP = c.TopP
 		}
 	}
-	var early, late form
+	var early form
 	if out.Thinking.Type == "" && needsBudget(c.Model) {
 		early = noThinking
 	}
-	if late = early; c.CachingPrompt == nil || *c.CachingPrompt {
+	late := early
+	if m.Caching() && b.Quirks&remote.NoCacheMarks == 0 {
 		late |= cached
 	}
 	b.Fields(&out)
 	b.Tools(req.Tools, func(t llm.Tool) any { return tool(t) })
 	if req.System != "" {
-		b.Messages("system", []llm.Message{{Text: req.System}}, 0, func() any { return late.mark(blocks(req.System, nil)) })
+		b.Messages("system", []llm.Message{{Text: req.System}}, uint64(late), func() any { return late.mark(blocks(req.System, nil)) })
 	}
 	for i, exchange := range exchanges {
 		f := early
-		// The end of the last prompt is marked too, since the API looks back only 20 blocks.
-		if i >= len(exchanges)-2 {
+		if prompt.EndsCache(i, exchanges) {
 			f = late
 		}
 		b.Messages("messages", exchange, uint64(f), func() any { return f.messages(exchange) })
@@ -113,7 +119,7 @@ func write(b *remote.Body, m *remote.Model, req *llm.Request) {
 
 func (f form) mark(blocks []block) []block {
 	if f&cached != 0 {
-		blocks[len(blocks)-1].Cache = json.RawMessage(`{"type":"ephemeral"}`)
+		blocks[len(blocks)-1].Cache = prompt.CacheMark()
 	}
 	return blocks
 }
@@ -155,27 +161,27 @@ func assistant(m *llm.Message) []block {
 	if m.State != nil && json.Unmarshal(m.State, &parts) != nil {
 		parts = nil
 	}
-	text, calls := m.Text, m.ToolCalls
-	size := 0
+	var sizes []int
 	for _, p := range parts {
-		size += p.Size
+		if p.Type == "text" {
+			sizes = append(sizes, p.Size)
+		}
 	}
+	texts, calls := remote.Pieces(m.Text, sizes), m.ToolCalls
 	out := make([]block, 0, max(len(parts), len(calls)+1))
 	for _, p := range parts {
 		switch {
 		case isThinking(p.Type):
 			out = append(out, block{Type: p.Type, Thinking: p.Thinking, Signature: p.Signature, Data: p.Data})
 		case p.Type == "text":
-			// Text that has changed, as by masking, stays in one piece.
-			if size != len(m.Text) || p.Size < 0 || p.Size > len(text) {
-				p.Size = len(text)
-			}
-			out, text = appendText(out, text[:p.Size]), text[p.Size:]
+			out, texts = appendText(out, texts[0]), texts[1:]
 		case len(calls) > 0:
 			out, calls = append(out, toolUse(calls[0])), calls[1:]
 		}
 	}
-	out = appendText(out, text)
+	if sizes == nil {
+		out = appendText(out, m.Text)
+	}
 	for _, c := range calls {
 		out = append(out, toolUse(c))
 	}

@@ -2,6 +2,7 @@ package llmtest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -71,7 +72,7 @@ func (anthropic) decode(req *Request, thought func(string) string) error {
 	if manual && turn < len(body.Messages) && !strings.HasSuffix(body.Messages[turn].Content[0].Type, "thinking") {
 		return fmt.Errorf("messages.%d.content.0.type: expected `thinking` or `redacted_thinking`", turn)
 	}
-	return checkWire(req, body.Stream)
+	return cmp.Or(checkManyImages(req), checkWire(req, body.Stream))
 }
 
 // decode appends the message to req: each tool result, then the rest.
@@ -84,10 +85,10 @@ func (wire anthropicMessage) decode(req *Request, thought func(string) string) e
 		switch b.Type {
 		case "redacted_thinking":
 		case "thinking":
-			if b.Signature != sign(req.Model, b.Thinking) {
+			if b.Signature != sign(req.Model, b.Thinking.text()) {
 				return errors.New("invalid `signature` in `thinking` block")
 			}
-			thinking = b.Thinking
+			thinking = b.Thinking.text()
 		case "tool_use":
 			if !identifier().MatchString(b.ID) {
 				return fmt.Errorf("tool_use.id: %q does not match %s", b.ID, identifier())

@@ -1,10 +1,10 @@
 package llmtest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/ohfw/ohfw/llm"
 )
@@ -33,6 +33,7 @@ func (openAI) decode(req *Request, thought func(string) string) error {
 	var body struct {
 		Model    string
 		Stream   bool
+		Effort   string `json:"reasoning_effort"`
 		Messages []openAIMessage
 		Tools    []struct {
 			Function struct {
@@ -65,7 +66,7 @@ func (openAI) decode(req *Request, thought func(string) string) error {
 			req.Messages = append(req.Messages, m)
 		}
 	}
-	return checkWire(req, body.Stream)
+	return cmp.Or(checkChatFamily(req, body.Effort), checkWire(req, body.Stream))
 }
 
 func (wire openAIMessage) decode(model string, thought func(string) string) (llm.Message, error) {
@@ -78,8 +79,9 @@ func (wire openAIMessage) decode(model string, thought func(string) string) (llm
 		if m.Role != llm.RoleUser {
 			return m, errors.New("image URLs are only allowed for messages with role 'user'")
 		}
-		mediaType, data, _ := strings.Cut(strings.TrimPrefix(b.ImageURL.URL, "data:"), ";base64,")
-		img, err := decodeImage(mediaType, data)
+		var link struct{ URL string }
+		_ = json.Unmarshal(b.ImageURL, &link) // Anything else is no image.
+		img, err := decodeDataURL(link.URL)
 		if err != nil {
 			return m, err
 		}
@@ -103,8 +105,6 @@ func (wire openAIMessage) decode(model string, thought func(string) string) (llm
 	}
 	return m, nil
 }
-
-func isGemini(model string) bool { return strings.HasPrefix(model, "gemini") }
 
 func (openAI) errorBody(e *llm.Error) object {
 	body := object{"message": e.Message, "type": "invalid_request_error", "code": nil}

@@ -8,21 +8,20 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	_ "image/gif" // the formats that both APIs accept
+	_ "image/gif" // the formats that the APIs accept
 	_ "image/jpeg"
 	_ "image/png"
-	"regexp"
 	"slices"
-	"sync"
+	"strings"
 
 	_ "golang.org/x/image/webp"
 
 	"github.com/ohfw/ohfw/llm"
 )
 
-var identifier = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`) })
+var identifier = pattern(`^[a-zA-Z0-9_-]{1,64}$`)
 
-// checkWire applies the rules that both APIs share.
+// checkWire applies the rules that all the APIs share.
 func checkWire(req *Request, stream bool) error {
 	if req.Model == "" || !stream {
 		return errors.New("llmtest: the request must name a model and ask for a stream")
@@ -108,11 +107,19 @@ func decodeImage(mediaType, encoded string) (llm.Image, error) {
 	return llm.Image{MediaType: mediaType, Data: data}, nil
 }
 
+func decodeDataURL(url string) (llm.Image, error) {
+	mediaType, data, _ := strings.Cut(strings.TrimPrefix(url, "data:"), ";base64,")
+	return decodeImage(mediaType, data)
+}
+
 // sign returns the signature of a model's thinking.
 func sign(model, thinking string) string {
 	sum := sha256.Sum256([]byte(model + "\x00" + thinking))
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
+
+// shortSign returns letters and digits that stand for a text in an id.
+func shortSign(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
 
 // halves splits a call's arguments at a character boundary.
 func halves(s string) (first, second string) {
@@ -123,25 +130,34 @@ func halves(s string) (first, second string) {
 // content is a message's content: a string stands for one text block.
 type content []block
 
-// block is a content block of either API.
+// block is a content block of any of the APIs.
 type block struct {
-	Type, Text, Thinking, Signature string
-	ID, Name                        string
-	Input                           json.RawMessage
-	ToolUseID                       string `json:"tool_use_id"`
-	IsError                         bool   `json:"is_error"`
-	Content                         content
-	ImageURL                        struct{ URL string } `json:"image_url"`
-	Source                          struct {
+	Type, Text, Signature string
+	Thinking              content // Mistral has a list
+	ID, Name              string
+	Input                 json.RawMessage
+	ToolUseID             string `json:"tool_use_id"`
+	IsError               bool   `json:"is_error"`
+	Content               content
+	ImageURL              json.RawMessage `json:"image_url"`
+	Source                struct {
 		MediaType string `json:"media_type"`
 		Data      string
 	}
+	bare bool // it was written as a string
+}
+
+func (c content) text() (all string) {
+	for _, b := range c {
+		all += b.Text
+	}
+	return all
 }
 
 func (c *content) UnmarshalJSON(data []byte) error {
 	if data[0] != '"' {
 		return json.Unmarshal(data, (*[]block)(c))
 	}
-	*c = content{{Type: "text"}}
+	*c = content{{Type: "text", bare: true}}
 	return json.Unmarshal(data, &(*c)[0].Text)
 }

@@ -1,5 +1,5 @@
 // Package llmtest has scripted models for tests: [Model] runs in process, and
-// [Server] speaks the OpenAI and Anthropic protocols over real HTTP.
+// [Server] speaks Chat Completions, Responses and Anthropic's Messages over real HTTP.
 //
 // Both play their turns in order, one for each request, and refuse what the real
 // APIs refuse. A refused request uses no turn. A request after the last turn fails.

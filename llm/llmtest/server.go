@@ -18,9 +18,9 @@ import (
 )
 
 // Server is a scripted model behind HTTP on the loopback interface. It streams
-// OpenAI's /v1/chat/completions and Anthropic's /v1/messages from one script.
+// OpenAI's /v1/chat/completions and /v1/responses, and Anthropic's /v1/messages, from one script.
 type Server struct {
-	// URL is the base_url for either provider. It ends in /v1.
+	// URL is the base_url for any provider. It ends in /v1.
 	URL string
 
 	script
@@ -37,9 +37,11 @@ type Server struct {
 type Request struct {
 	// Request is the prompt, decoded from the wire. State is not filled in.
 	llm.Request
-	Model  string
-	Header http.Header
-	Body   []byte
+	// Protocol is "chat", "responses" or "anthropic".
+	Protocol string
+	Model    string
+	Header   http.Header
+	Body     []byte
 	// Refused is the reason, if the server refused the request as the real API would.
 	Refused string
 }
@@ -62,8 +64,9 @@ func NewServer(turns ...Turn) *Server {
 	s := &Server{stop: stop, stopped: ctx.Done(), thoughts: map[[2]string]string{}}
 	s.Add(turns...)
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/chat/completions", s.generate(openAI{}))
-	mux.Handle("POST /v1/messages", s.generate(anthropic{}))
+	mux.Handle("POST /v1/chat/completions", s.generate("chat", openAI{}))
+	mux.Handle("POST /v1/responses", s.generate("responses", responses{}))
+	mux.Handle("POST /v1/messages", s.generate("anthropic", anthropic{}))
 	s.http = httptest.NewServer(mux)
 	s.URL = s.http.URL + "/v1"
 	return s
@@ -76,7 +79,7 @@ func (s *Server) Close() {
 }
 
 // Config returns settings that reach this server and retry without delay. The model is
-// "openai/NAME" or "anthropic/NAME".
+// "provider/NAME", and its protocol is chosen as for any other server.
 func (s *Server) Config(model string) llm.Config {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -104,13 +107,13 @@ func (s *Server) Requests() []Request {
 	return slices.Clone(s.requests)
 }
 
-func (s *Server) generate(p protocol) http.HandlerFunc {
+func (s *Server) generate(name string, p protocol) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			return
 		}
-		req := Request{Header: r.Header, Body: body}
+		req := Request{Protocol: name, Header: r.Header, Body: body}
 		at, refusal := s.admit(p, &req)
 		var t Turn
 		if refusal == nil {
@@ -154,7 +157,7 @@ func (s *Server) admit(p protocol, req *Request) (int, *llm.Error) {
 	}
 	s.requests = append(s.requests, *req)
 	at := len(s.requests) - 1
-	key := cmp.Or(req.Header.Get("X-Api-Key"), strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer "))
+	key := cmp.Or(req.Header.Get("X-Api-Key"), req.Header.Get("Api-Key"), strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer "))
 	switch {
 	case s.key != "" && key != s.key:
 		// Real servers quote the key too, so a client has to mask it.

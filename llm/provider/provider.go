@@ -3,9 +3,6 @@ package provider
 
 import (
 	"cmp"
-	"context"
-	"io"
-	"net/url"
 	"strings"
 
 	"github.com/ohfw/ohfw/internal/suggest"
@@ -25,21 +22,13 @@ func Open(cfg llm.Config) (llm.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Model = name
-	switch service.Name {
-	case "anthropic":
+	cfg.Model, cfg.CustomLLMProvider = name, service.Name
+	protocol, err := remote.Protocol(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if protocol == remote.Anthropic {
 		return anthropic.New(cfg)
-	case "openai":
-		return openai.New(cfg)
-	}
-	if cfg.BaseURL = cmp.Or(cfg.BaseURL, service.BaseURL); cfg.BaseURL == "" {
-		return nil, remote.Invalid("the provider %q has no address of its own; set [llm] base_url", service.Name)
-	}
-	// LiteLLM's settings give only the host of a server such as Ollama.
-	if base, err := url.Parse(cfg.BaseURL); err == nil && base.Host != "" && strings.Trim(base.Path, "/") == "" {
-		own, _ := url.Parse(service.BaseURL)
-		base.Path = cmp.Or(own.Path, "/v1")
-		cfg.BaseURL = base.String()
 	}
 	return openai.New(cfg)
 }
@@ -84,20 +73,4 @@ func guess(model, baseURL string) string {
 		return "openai"
 	}
 	return ""
-}
-
-// Check tests the endpoint, the credential and the model's name with one request for at
-// most 16 tokens. It does not retry, and unless cfg sets a timeout, it waits out 30 seconds of silence.
-func Check(ctx context.Context, cfg llm.Config) error {
-	cfg.NumRetries, cfg.MaxOutputTokens = new(0), 16
-	cfg.Timeout = cmp.Or(cfg.Timeout, 30)
-	model, err := Open(cfg)
-	if err != nil {
-		return err
-	}
-	if closer, ok := model.(io.Closer); ok {
-		defer func() { _ = closer.Close() }()
-	}
-	_, err = model.Generate(ctx, &llm.Request{Messages: []llm.Message{{Role: llm.RoleUser, Text: "Say OK."}}})
-	return err
 }

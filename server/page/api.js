@@ -34,6 +34,7 @@ import { byId, dialog, fill, notify, sleep } from "./dom.js";
  * @property {number} iterations
  * @property {number} [prompt_tokens]
  * @property {number} [completion_tokens]
+ * @property {number} [cache_read_tokens]
  * @property {number} cost
  * @property {boolean} [cost_unknown]
  *

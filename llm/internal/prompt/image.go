@@ -1,6 +1,7 @@
 package prompt
 
 import (
+	"encoding/base64"
 	"hash/maphash"
 	"strings"
 
@@ -19,8 +20,10 @@ func (b *builder) content(m llm.Message) (string, []llm.Image) {
 	text := trimBlank(m.Text)
 	var kept []llm.Image
 	for _, img := range m.Images {
-		v := verdict{problem: "images are off for this model"}
-		if !b.noImages {
+		v := verdict{problem: "the model cannot take it"}
+		if b.SkipImages > 0 {
+			b.SkipImages--
+		} else {
 			v = b.images.Get(maphash.Bytes(b.seed, img.Data), func() (verdict, int) { return judge(img.Data), 0 })
 		}
 		if v.problem == "" {
@@ -41,4 +44,9 @@ func judge(data []byte) verdict {
 		return verdict{problem: err.Error()}
 	}
 	return verdict{mediaType: mediaType}
+}
+
+// DataURL returns a repaired image as a URL.
+func DataURL(img llm.Image) string {
+	return "data:" + img.MediaType + ";base64," + base64.StdEncoding.EncodeToString(img.Data)
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"hash/maphash"
 	"slices"
 	"strconv"
@@ -21,15 +22,24 @@ import (
 
 // Repairer remembers its verdicts on arguments and images. It is safe for concurrent use.
 type Repairer struct {
-	validID   func(callID string) bool
 	seed      maphash.Seed
 	arguments memo.Cache[string]
 	images    memo.Cache[verdict]
 }
 
-// NewRepairer returns a Repairer for an API that accepts the call ids that validID does.
-func NewRepairer(validID func(callID string) bool) *Repairer {
-	return &Repairer{validID: validID, seed: maphash.MakeSeed()}
+// NewRepairer returns a Repairer that remembers nothing yet.
+func NewRepairer() *Repairer { return &Repairer{seed: maphash.MakeSeed()} }
+
+// Rules are what differs from one server to another.
+type Rules struct {
+	// ValidID reports whether the server accepts a call's id. It must accept nine letters and digits.
+	ValidID func(callID string) bool
+	// SkipImages is the number of images, from the first on, that become a note.
+	SkipImages int
+	// OnlyUserImages moves the images of tools' results to the user's message after them.
+	OnlyUserImages bool
+	// Alternate puts a word from the assistant between a tool's result and the user's text.
+	Alternate bool
 }
 
 // Repair returns a copy of the messages in which:
@@ -38,12 +48,12 @@ func NewRepairer(validID func(callID string) bool) *Repairer {
 //   - no text is blank, unless the message has calls or images;
 //   - each call has a valid unique id, a valid name and a JSON object as its
 //     arguments, and its result follows in the calls' order;
-//   - each image decodes, and has its true media type; with noImages, each is a note.
+//   - each image decodes, and has its true media type, or is a note.
 //
 // Invalid UTF-8 in text is left to encoding/json, which replaces it.
-func (r *Repairer) Repair(messages []llm.Message, noImages bool) []llm.Message {
+func (r *Repairer) Repair(messages []llm.Message, rules Rules) []llm.Message {
 	b := builder{
-		Repairer: r, noImages: noImages,
+		Repairer: r, Rules: rules,
 		out: make([]llm.Message, 0, len(messages)+2),
 		ids: make(map[string]bool, len(messages)/2),
 	}
@@ -72,9 +82,9 @@ func Exchanges(messages []llm.Message) (exchanges [][]llm.Message) {
 
 type builder struct {
 	*Repairer
-	noImages bool
-	out      []llm.Message
-	ids      map[string]bool
+	Rules
+	out []llm.Message
+	ids map[string]bool
 }
 
 // exchange appends an assistant message, if any, then its results, then all else that
@@ -88,10 +98,16 @@ func (b *builder) exchange(assistant llm.Message, after []llm.Message) {
 	results := b.out[len(b.out)-len(calls):]
 	var texts []string
 	var images []llm.Image
+	var captions []string
+	var shown []llm.Image // by tools, for a server that takes images only from the user
 	for _, m := range after {
 		text, kept := b.content(m)
 		if m.Role == llm.RoleTool {
 			if i := unanswered(assistant.ToolCalls, results, m.CallID); i >= 0 {
+				if b.OnlyUserImages && kept != nil {
+					captions = append(captions, fmt.Sprintf("The tool call %s returned %d of the images below.", calls[i].ID, len(kept)))
+					shown, kept = append(shown, kept...), nil
+				}
 				results[i] = llm.Message{Role: llm.RoleTool, CallID: calls[i].ID, Text: cmp.Or(text, "(no output)"), Images: kept, IsError: m.IsError}
 				continue
 			}
@@ -107,7 +123,11 @@ func (b *builder) exchange(assistant llm.Message, after []llm.Message) {
 			results[i] = llm.Message{Role: llm.RoleTool, CallID: c.ID, Text: "No result was recorded for this call.", IsError: true}
 		}
 	}
+	texts, images = append(captions, texts...), append(shown, images...)
 	if texts != nil || images != nil {
+		if b.Alternate && len(calls) > 0 {
+			b.out = append(b.out, llm.Message{Role: llm.RoleAssistant, Text: "Noted."})
+		}
 		b.out = append(b.out, llm.Message{Role: llm.RoleUser, Text: strings.Join(texts, "\n\n"), Images: images})
 	} else if len(calls) == 0 {
 		b.out = append(b.out, llm.Message{Role: llm.RoleUser, Text: "Continue."})
@@ -133,7 +153,7 @@ func (b *builder) calls(calls []llm.ToolCall) []llm.ToolCall {
 			return text, len(text)
 		})
 		fixed := llm.ToolCall{ID: c.ID, Name: Name(c.Name), Arguments: cmp.Or(repaired, c.Arguments)}
-		for b.ids[fixed.ID] || !utf8.ValidString(fixed.ID) || !b.validID(fixed.ID) {
+		for b.ids[fixed.ID] || !utf8.ValidString(fixed.ID) || !b.ValidID(fixed.ID) {
 			fixed.ID = digest(fixed.ID + strconv.Itoa(len(b.ids)))
 		}
 		b.ids[fixed.ID] = true

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tmaxmax/go-sse"
+
 	"github.com/ohfw/ohfw/llm"
 )
 
@@ -39,44 +41,30 @@ type BadReply string
 
 func (b BadReply) Error() string { return string(b) }
 
-// Attempt is one request and its reply. It is the SDK's HTTP client.
+// Attempt is one request and its reply.
 type Attempt struct {
-	BaseURL string
-	// Key is the credential, if any, and Bearer says that it is an OAuth token.
-	Key    string
-	Bearer bool
-
 	model     *Model
 	onText    func(string)
-	text      strings.Builder
+	speech    speech
 	size      int
 	body      io.ReadCloser
+	events    io.Reader
 	connected atomic.Bool
 	watchdog  *time.Timer
 	timeout   time.Duration
 	progress  time.Time
 }
 
-func (a *Attempt) run(ctx context.Context, body []byte) (*llm.Reply, error) {
+func (a *Attempt) run(ctx context.Context, body []byte, credential string) (*llm.Reply, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	a.timeout, a.progress = seconds(a.model.Config.Timeout), time.Now()
 	a.watchdog = time.AfterFunc(a.timeout, func() { cancel(errSilent) })
 	defer a.watchdog.Stop()
 
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { a.connected.Store(true) }})
-	reply, err := a.model.api.Stream(ctx, a, body)
-	if a.body != nil {
-		defer func() { _ = a.body.Close() }()
-	}
-	if err == nil {
-		a.watchdog.Reset(drainTime)
-		_, _ = io.CopyN(io.Discard, a.body, maxErrorBody)
-		reply.Text = a.text.String()
-		return reply, nil
-	}
-	if _, refused := errors.AsType[*refusal](err); refused {
-		return nil, err
+	reply, err := a.exchange(ctx, body, credential)
+	if _, refused := errors.AsType[*refusal](err); err == nil || refused {
+		return reply, err
 	}
 	if errors.Is(context.Cause(ctx), errSilent) {
 		err = errSilent
@@ -90,39 +78,61 @@ func (a *Attempt) run(ctx context.Context, body []byte) (*llm.Reply, error) {
 	return nil, err
 }
 
-// Do sends the request. It returns a response only if that is a stream of events; the
-// attempt closes it.
-func (a *Attempt) Do(req *http.Request) (*http.Response, error) {
-	if query := a.model.Base.RawQuery; query != "" {
-		req.URL.RawQuery = query
-	}
-	// Lets net/http reconnect when the server has closed an idle connection, as llama.cpp
-	// does after a stream. A header without a value is not sent.
-	req.Header["Idempotency-Key"] = nil
-	resp, err := a.model.client.Do(req)
+func (a *Attempt) exchange(ctx context.Context, body []byte, credential string) (*llm.Reply, error) {
+	m := a.model
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { a.connected.Store(true) }})
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, m.Base.JoinPath(m.api.Path).String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
+	req.Header = m.header(credential)
+	// Lets net/http reconnect when the server has closed an idle connection, as llama.cpp
+	// does after a stream. A header without a value is not sent.
+	req.Header["Idempotency-Key"] = nil
+	resp, err := m.client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
 	a.body = resp.Body
-	a.model.reached.Store(true)
+	m.reached.Store(true)
+	if err := a.findEvents(resp); err != nil {
+		return nil, err
+	}
+	a.speech = m.newSpeech(a.show)
+	reply, err := m.api.Read(a)
+	if err != nil {
+		return nil, err
+	}
+	a.speech.end()
+	reply.Text = a.speech.text.String()
+	if a.speech.openedUnseen {
+		m.quirks.Or(uint64(opensThinking))
+	}
+	a.watchdog.Reset(drainTime)
+	_, _ = io.CopyN(io.Discard, a.body, maxErrorBody)
+	return reply, nil
+}
+
+// findEvents sets the stream of events, or returns the refusal that came in its place.
+func (a *Attempt) findEvents(resp *http.Response) error {
 	body := bufio.NewReader(watched{a})
 	if resp.StatusCode/100 != 2 || strings.Contains(resp.Header.Get("Content-Type"), "html") && firstByte(body) == '<' {
 		text, _ := io.ReadAll(io.LimitReader(body, maxErrorBody))
-		return nil, newRefusal(resp.StatusCode, resp.Header, text)
+		return newRefusal(resp.StatusCode, resp.Header, text)
 	}
-	// The blank line ends a last event that lacks one.
-	events := io.MultiReader(body, strings.NewReader("\n\n"))
-	if firstByte(body) == '{' {
-		// The server ignored "stream". Its whole reply becomes the one event.
-		var whole json.RawMessage
-		if err := json.NewDecoder(io.LimitReader(body, maxReply)).Decode(&whole); err != nil {
-			return nil, malformed(err)
-		}
-		line := bytes.ReplaceAll(bytes.ReplaceAll(whole, []byte("\n"), nil), []byte("\r"), nil)
-		events = strings.NewReader("data: " + string(line) + "\n\ndata: [DONE]\n\n")
+	if firstByte(body) != '{' {
+		a.events = io.MultiReader(body, strings.NewReader("\n\n")) // The blank line ends a last event that lacks one.
+		return nil
 	}
-	resp.Body = io.NopCloser(events)
-	return resp, nil
+	// The server ignored "stream". Its whole reply becomes the one event.
+	var whole json.RawMessage
+	if err := json.NewDecoder(io.LimitReader(body, maxReply)).Decode(&whole); err != nil {
+		return malformed(err)
+	}
+	line := strings.NewReplacer("\n", "", "\r", "").Replace(string(whole))
+	a.events = strings.NewReader("data: " + line + "\n\ndata: [DONE]\n\n")
+	return nil
 }
 
 // firstByte skips white space and a byte-order mark, and peeks at what follows.
@@ -150,28 +160,46 @@ func (w watched) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Decode reads the data of one event into v, and reports whether that is the mark
-// [DONE] instead. An error frame becomes the error.
-func (a *Attempt) Decode(kind string, data []byte, v any) (done bool, err error) {
-	if data = bytes.TrimSpace(data); bytes.HasPrefix(data, []byte("[DONE]")) {
-		return true, nil
+// End is how a stream ended.
+type End struct {
+	// Marked says that it ended with [DONE], or with an event that the reader took as the last.
+	Marked bool
+	// Broken is the error that cut it, if any.
+	Broken error
+}
+
+// Events decodes each event for add, until that reports the last one or the stream ends.
+// An error frame becomes the error.
+func Events[T any](a *Attempt, add func(event *T) (last bool)) (End, error) {
+	for e, err := range sse.Read(a.events, &sse.ReadConfig{MaxEventSize: 2 * maxReply}) {
+		data := bytes.TrimSpace([]byte(e.Data))
+		switch {
+		case errors.Is(err, bufio.ErrTooLong), a.size > maxReply:
+			return End{}, &llm.Error{ID: llm.ErrBadReply, Message: "the model's reply passed the limit of 16 MiB; set [llm] max_output_tokens"}
+		case err != nil:
+			return End{Broken: err}, nil
+		case bytes.HasPrefix(data, []byte("[DONE]")):
+			return End{Marked: true}, nil
+		case e.Type == "error" || isErrorFrame(data):
+			return End{}, Refusal(data)
+		case len(data) == 0:
+			continue
+		}
+		var event T
+		if err := json.Unmarshal(data, &event); err != nil {
+			return End{}, malformed(err)
+		}
+		if add(&event) {
+			return End{Marked: true}, nil
+		}
 	}
-	if kind == "error" || isErrorFrame(data) {
-		return false, Refusal(data)
-	}
-	if a.size > maxReply {
-		return false, &llm.Error{ID: llm.ErrBadReply, Message: "the model's reply passed the limit of 16 MiB; set [llm] max_output_tokens"}
-	}
-	if err := json.Unmarshal(data, v); err != nil && len(data) > 0 {
-		return false, malformed(err)
-	}
-	return false, nil
+	return End{}, nil
 }
 
 func isErrorFrame(data []byte) bool {
-	var frame struct{ Error, Object any }
+	var frame struct{ Error, Object, Type any }
 	return bytes.Contains(data, []byte(`"error"`)) && json.Unmarshal(data, &frame) == nil &&
-		(frame.Error != nil && frame.Error != "" || frame.Object == "error")
+		(frame.Error != nil && frame.Error != "" || frame.Object == "error" || frame.Type == "error")
 }
 
 func malformed(err error) error {
@@ -191,12 +219,22 @@ func (a *Attempt) Progress(n int) {
 	}
 }
 
-// Text adds to the reply's text, and shows it to the caller.
+// Text takes more of the reply's text, and shows the caller what is not reasoning.
 func (a *Attempt) Text(text string) {
-	a.text.WriteString(text)
-	if text != "" && a.onText != nil {
+	a.speech.add(text)
+	a.Progress(len(text))
+}
+
+// Thought returns the reasoning that came within the text, once all of that has come.
+func (a *Attempt) Thought() string {
+	a.speech.end()
+	return a.speech.thought
+}
+
+func (a *Attempt) show(text string) {
+	if a.onText != nil {
 		a.watchdog.Stop() // a slow caller is not a silent server
 		a.onText(text)
+		a.watchdog.Reset(a.timeout)
 	}
-	a.Progress(len(text))
 }

@@ -3,6 +3,8 @@ package remote
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"hash/maphash"
 
@@ -13,7 +15,11 @@ import (
 // Body is the JSON of a request that is being written: Fields first, then its lists.
 // Tools and messages that the model has sent before are not converted or encoded again.
 type Body struct {
+	// Quirks are those to allow for in this request.
+	Quirks Quirks
+
 	model  *Model
+	req    *llm.Request
 	pieces [][]byte
 	list   string // the field that is open
 	err    error
@@ -35,8 +41,26 @@ func encodeInside(v any) (encoded, int) {
 	return encoded{text: out.Bytes()[1 : out.Len()-len("]\n")]}, out.Cap()
 }
 
-// Fields starts the body with those of a struct, which has at least one.
+// CacheKey returns the prompt_cache_key that sends a conversation to the server which
+// has its prompt cached, or "" if none is to be sent.
+func (b *Body) CacheKey() string {
+	m := b.model
+	takesKey := m.Host.Name == "openai" || m.Uses("azure") || m.Uses("mistral") || m.Known.Protocol == Responses
+	if !takesKey || !m.Caching() || b.Quirks&NoCacheKey != 0 || b.req.Session == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(b.req.Session + "\x00" + b.req.Agent))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Caching reports whether the settings allow asking for the prompt to be cached.
+func (m *Model) Caching() bool { return m.Config.CachingPrompt == nil || *m.Config.CachingPrompt }
+
+// Fields starts the body with those of a struct, which has at least one, and extra_body.
 func (b *Body) Fields(v any) {
+	if b.model.extra != nil {
+		v = b.model.withExtra(v, len(b.req.Tools) > 0)
+	}
 	e, _ := encodeInside(v)
 	b.pieces, b.err = [][]byte{[]byte("{"), e.text}, e.err
 }

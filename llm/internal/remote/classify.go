@@ -3,15 +3,11 @@ package remote
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
+	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/llm"
 )
 
@@ -32,6 +28,10 @@ func newRefusal(status int, header http.Header, body []byte) *refusal {
 	r := &refusal{status: status, header: header, message: string(body), lower: strings.ToLower(string(body))}
 	var value any
 	_ = json.Unmarshal(body, &value)
+	if dropQuotedRequest(value) {
+		own, _ := json.Marshal(value)
+		r.message, r.lower = string(own), strings.ToLower(string(own))
+	}
 	// Servers nest the message in many ways; Gemini even puts it in a list.
 	for value != nil {
 		switch v := value.(type) {
@@ -57,9 +57,25 @@ func newRefusal(status int, header http.Header, body []byte) *refusal {
 	return r
 }
 
-func (r *refusal) mentions(words ...string) bool {
-	return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(r.lower, w) })
+// dropQuotedRequest removes each "input" from a validation error, and reports whether there
+// was one. It quotes the request, and so mentions whatever the conversation does.
+func dropQuotedRequest(value any) (dropped bool) {
+	var inner []any
+	switch v := value.(type) {
+	case []any:
+		inner = v
+	case map[string]any:
+		_, dropped = v["input"]
+		delete(v, "input")
+		inner = slices.Collect(maps.Values(v))
+	}
+	for _, v := range inner {
+		dropped = dropQuotedRequest(v) || dropped
+	}
+	return dropped
 }
+
+func (r *refusal) mentions(words ...string) bool { return containsAny(r.lower, words...) }
 
 func (r *refusal) isPage() bool { return strings.HasPrefix(strings.TrimSpace(r.message), "<") }
 
@@ -78,6 +94,34 @@ var overflowWordings = []string{
 	"`max_new_tokens` must be",                   // Text Generation Inference
 	"prompt too long",                            // Ollama
 	"contextwindowexceeded", "input is too long", // LiteLLM's proxy, and Bedrock behind it
+	"too many input tokens", "prompt: length", // Bedrock
+	"input too long",                        // Bedrock's runtime for open models
+	"range of input length",                 // Alibaba
+	"while limit is",                        // Cerebras
+	"maximum input length",                  // several gateways
+	"prompt token count",                    // GitHub Copilot
+	"too many tokens",                       // Cohere, AI21
+	"input text length should not exceed",   // NLP Cloud
+	"request payload size exceeds",          // Vertex AI
+	"length limit exceeded",                 // Hugging Face
+	"expected a string with maximum length", // OpenAI, for one message
+}
+
+// quotaWordings are how servers say that the money has run out, with any status.
+var quotaWordings = []string{
+	"insufficient_quota", "billing_hard_limit", "billing_not_active", "usage_limit_reached", // OpenAI
+	"billing_error", "credit balance", "api usage limits", "spend_limit", "spend limit", // Anthropic
+	"spending limit", "spending cap", // xAI, Gemini
+	"insufficient balance",                        // DeepSeek, Moonshot, Z.ai
+	"key limit exceeded",                          // OpenRouter
+	"budget_exceeded", "budget has been exceeded", // LiteLLM's proxy
+}
+
+func (r *refusal) isOverflow() bool {
+	// Bedrock asks for a wait when there were too many tokens in a minute. OpenAI says of
+	// other fields than the prompt that a string is too long.
+	other := r.mentions("please wait") || r.mentions("string_above_max_length") && !r.mentions(".content", ".output")
+	return r.status == http.StatusRequestEntityTooLarge || !r.isPage() && !other && r.mentions(overflowWordings...)
 }
 
 // classify goes by the wording as well as the status, since servers agree on neither.
@@ -88,29 +132,31 @@ func (r *refusal) classify() llm.ErrorID {
 		return llm.ErrProxy
 	case s == http.StatusUnauthorized:
 		return llm.ErrAuth
-	case s == http.StatusPaymentRequired || r.mentions("insufficient_quota", "billing_error", "credit balance"):
+	case s == http.StatusPaymentRequired || !r.isPage() && r.mentions(quotaWordings...):
 		return llm.ErrQuota
 	case s == http.StatusTooManyRequests && r.mentions("request too large"):
 		return llm.ErrOverflow // over the limit per minute all by itself, so waiting is no use
 	case s == http.StatusTooManyRequests:
 		return llm.ErrRateLimit
-	case s == http.StatusRequestEntityTooLarge || !r.isPage() && r.mentions(overflowWordings...):
+	case r.isOverflow():
 		return llm.ErrOverflow
 	case s == http.StatusForbidden && !r.mentions("model_not_found"),
 		r.mentions("authentication_error", "permission_error", "invalid_api_key", "api key not valid", "valid api key", "incorrect api key"):
 		return llm.ErrAuth
-	case r.mentions("rate_limit", "rate limit"):
+	case r.mentions("rate_limit", "rate limit", "too many tokens"):
 		return llm.ErrRateLimit
-	case r.mentions("support image", "support tool", "support for image"):
+	case r.mentions(`"content_filter"`, "policy_violation", "bio_policy"):
+		return llm.ErrRefused
+	case r.mentions("support image", "support tool", "support for image", "not persisted"), r.wantsResponses():
 		return llm.ErrBadRequest
 	case r.isPage() && s < 500 && s != http.StatusRequestTimeout:
 		return llm.ErrBaseURL
-	case r.mentions("model_not_found", "not a valid model", "invalid model", "unknown model", "model not exist", "no endpoints found"),
-		r.mentions("model") && (s == http.StatusNotFound || s < 500 && r.mentions("not_found", "not found", "does not exist")):
+	case r.mentions("model_not_found", "not a valid model", "invalid model", "unknown model", "model not exist", "no endpoints found", "deploymentnotfound", "decommissioned"),
+		r.mentions("model") && (s == http.StatusNotFound || s == http.StatusGone || s < 500 && r.mentions("not_found", "not found", "does not exist")):
 		return llm.ErrUnknownModel
 	case s == http.StatusNotFound || s == http.StatusMethodNotAllowed || s == http.StatusNotImplemented || s/100 == 3 || r.mentions("unexpected endpoint"):
 		return llm.ErrBaseURL
-	case s == 0 && r.mentions("invalid_request_error"):
+	case s == 0 && r.mentions("invalid_request_error", "invalid_prompt", "invalid_image"):
 		return llm.ErrBadRequest
 	case s == 0 || s >= 500 || s == http.StatusRequestTimeout || s == http.StatusConflict:
 		return llm.ErrServer
@@ -118,88 +164,7 @@ func (r *refusal) classify() llm.ErrorID {
 	return llm.ErrBadRequest
 }
 
-// explain turns any failure of an attempt into an error for the user.
-func (m *Model) explain(cause error) *llm.Error {
-	if e, ok := errors.AsType[*llm.Error](cause); ok {
-		e.Message = m.secrets.mask(e.Message)
-		return e
-	}
-	if r, ok := errors.AsType[*refusal](cause); ok {
-		e := &llm.Error{ID: r.classify(), Status: r.status, RetryAfter: retryAfter(r.header)}
-		e.Retryable = e.ID == llm.ErrRateLimit || e.ID == llm.ErrServer
-		e.Message = m.describe(r) + "; " + m.remedy(e, r)
-		return e
-	}
-	where := m.where(m.Base)
-	if bad, ok := errors.AsType[BadReply](cause); ok {
-		return &llm.Error{ID: llm.ErrBadReply, Retryable: true, Message: fmt.Sprintf(
-			"the reply from %s has %s; check that [llm] base_url and model name an %s-compatible API", where, m.quote(string(bad)), m.api.Name)}
-	}
-	switch {
-	case errors.Is(cause, ErrFiltered):
-		return &llm.Error{ID: llm.ErrRefused, Message: cause.Error() + "; reword the task or change [llm] model"}
-	case errors.Is(cause, errSilent):
-		return &llm.Error{ID: llm.ErrTimeout, Retryable: true, Message: fmt.Sprintf(
-			"%s sent no more of its reply for %s; raise [llm] timeout if the model is that slow", where, seconds(m.Config.Timeout))}
-	}
-	return &llm.Error{ID: llm.ErrCutStream, Retryable: true, Message: fmt.Sprintf(
-		"the reply from %s was cut off (%s); check the network, and the server at [llm] base_url", where, m.quote(cause.Error()))}
-}
-
-func (m *Model) describe(r *refusal) string {
-	what, detail := fmt.Sprintf("answered HTTP %d", r.status), m.quote(r.message)
-	if r.header == nil {
-		what = "sent an error"
-	}
-	if to, err := url.Parse(r.header.Get("Location")); err == nil && r.status/100 == 3 {
-		to.User, to.RawQuery, to.Fragment = nil, "", ""
-		detail = "a redirect to " + m.quote(to.String()) + ", which is not followed"
-	} else if r.isPage() {
-		detail = "a web page"
-	}
-	return fmt.Sprintf("%s %s: %s", m.where(m.Base), what, cmp.Or(detail, "no details"))
-}
-
-func (m *Model) remedy(e *llm.Error, r *refusal) string {
-	switch e.ID {
-	case llm.ErrProxy:
-		return proxyRemedy
-	case llm.ErrAuth:
-		if m.tokens == nil && m.Config.APIKey == "" {
-			own, _ := Lookup(m.api.Name)
-			return fmt.Sprintf("no key was sent, since %s goes only to %s; set %s", own.KeyVariable, own.BaseURL, m.keySource)
-		}
-		return "the credential was refused; check " + m.keySource
-	case llm.ErrQuota:
-		return "add credit to the account, or change " + m.keySource
-	case llm.ErrOverflow:
-		return "the prompt is too long for this model; lower [llm] max_input_tokens, or give the server a larger context"
-	case llm.ErrUnknownModel:
-		return fmt.Sprintf("the model %q is not available there; check [llm] model", m.Config.Model)
-	case llm.ErrBaseURL:
-		return "no model API answers there; check [llm] base_url, which usually ends in /v1"
-	case llm.ErrRateLimit, llm.ErrServer:
-		if e.RetryAfter > maxRetryAfter {
-			return fmt.Sprintf("it asks for a wait of %s; resume the session then, or change [llm] model", e.RetryAfter.Round(time.Second))
-		}
-		return "try again later, or change [llm] model"
-	default:
-	}
-	if r.mentions("'tools': array too long") {
-		return "offer fewer tools, by loading fewer plugins or MCP servers, or change [llm] model"
-	}
-	for _, hint := range [][]string{
-		{"temperature", "temperature"}, {"top_p", "top_p"}, {"top_k", "top_k"}, {"seed", "seed"},
-		{"reasoning_effort", "effort", "thinking"}, {"max_output_tokens", "max_tokens", "max_completion_tokens"},
-	} {
-		if r.mentions(hint[1:]...) {
-			return "change or remove [llm] " + hint[0]
-		}
-	}
-	return "check that [llm] model can call tools and supports the other [llm] settings"
-}
-
-// quote makes another party's text fit for a message: masked, short, and on one line.
-func (m *Model) quote(text string) string {
-	return strings.TrimSuffix(plain.Line(strings.Join(strings.Fields(m.secrets.mask(text)), " "), 500), ".")
+// wantsResponses reports whether OpenAI has refused a request for its protocol.
+func (r *refusal) wantsResponses() bool {
+	return r.mentions("use /v1/responses", "supported in v1/responses", "use the responses api", "not a chat model")
 }

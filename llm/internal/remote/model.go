@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/maphash"
 	"net/http"
@@ -17,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ohfw/ohfw/internal/catalogue"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/internal/memo"
 	"github.com/ohfw/ohfw/llm/internal/oauth"
@@ -25,31 +25,45 @@ import (
 
 // API is one wire protocol.
 type API struct {
-	// Name is the provider whose endpoint is the default.
-	Name string
-	// Suffixes are cut, in order, from the end of a base_url, since the SDK adds them.
-	Suffixes []string
-	ValidID  func(callID string) bool
+	Protocol string
+	// Owner starts the mark on its models' State. Stored sessions hold it.
+	Owner string
+	// Path follows the base address.
+	Path string
+	// Rules are those that hold for every server.
+	Rules prompt.Rules
 	// Write puts a request in a body. Its messages are repaired, and any State in them
 	// is this model's own.
 	Write func(b *Body, m *Model, req *llm.Request)
-	// Stream sends the body through the attempt and reads the reply.
-	Stream func(ctx context.Context, a *Attempt, body []byte) (*llm.Reply, error)
+	// Read gathers the reply from the attempt's events, all but its text.
+	Read func(a *Attempt) (*llm.Reply, error)
 }
 
 // Model is an [llm.Model] behind HTTP.
 type Model struct {
-	// Config has the bare model name, and its defaults filled in.
+	// Config has the bare model name, its defaults filled in, and no setting that the model refuses.
 	Config llm.Config
 	Base   *url.URL
+	// Host is the hosted service that Base belongs to, if any.
+	Host Service
+	// Known is the catalogue's entry, if it has one.
+	Known catalogue.Model
 
+	listed    catalogue.Model // the entry of Host, which has the prices
+	provider  Service         // named by the model's prefix
 	api       API
 	owner     string // marks this model's State
 	client    *http.Client
-	keySource string // the setting or variable that the credential came from
+	headers   http.Header    // extra_headers
+	extra     map[string]any // extra_body
+	keySource string         // the setting or variable that the credential came from
 	tokens    *oauth.File
 	secrets   secrets
-	reached   atomic.Bool // the server has answered at least once
+	warnings  []string
+
+	// What is learned of the server.
+	reached atomic.Bool   // it has answered at least once
+	quirks  atomic.Uint64 // a Quirks
 
 	// What is kept from one step for the next.
 	repairer *prompt.Repairer
@@ -72,17 +86,22 @@ type job struct {
 	req  *llm.Request
 	body []byte
 
-	noImages, noState   bool   // leave these out
-	hasImages, hasState bool   // the body has these
+	allowFor   Quirks
+	noState    bool // earlier reasoning is left out
+	imageLimit *int // only so many of the newest images are sent
+
+	hasState            bool   // the body has earlier reasoning
+	images              album  // those in the body
 	token, refusedToken string // the OAuth token last sent, and the one that got a 401
 }
 
 // Generate implements [llm.Model].
 func (m *Model) Generate(ctx context.Context, req *llm.Request) (*llm.Reply, error) {
-	j := job{Model: m, req: req, noImages: m.Config.DisableVision}
+	j := job{Model: m, req: req, allowFor: Quirks(m.quirks.Load())}
 	for retries := 0; ; {
 		reply, cause := j.attempt(ctx)
 		if cause == nil {
+			m.quirks.Or(uint64(j.allowFor)) // What worked is right for later requests too.
 			return j.finish(reply), nil
 		}
 		if err := ctx.Err(); err != nil {
@@ -117,85 +136,16 @@ func (j *job) attempt(ctx context.Context) (*llm.Reply, error) {
 			return nil, &llm.Error{ID: llm.ErrBadRequest, Message: "cannot encode the request: " + err.Error()}
 		}
 	}
-	a := &Attempt{Key: j.Config.APIKey, BaseURL: j.Base.String(), model: j.Model, onText: j.req.OnText}
+	credential := j.Config.APIKey
 	if j.tokens != nil {
 		var err error
 		if j.token, err = j.tokens.Token(ctx, j.refusedToken); err != nil {
 			return nil, j.tokenError(err)
 		}
-		a.Key, a.Bearer = j.token, true
+		credential = j.token
 	}
-	return a.run(ctx, j.body)
-}
-
-// adapt changes the request after a refusal that it can get round, each way only once.
-func (j *job) adapt(cause error, e *llm.Error) bool {
-	r, ok := errors.AsType[*refusal](cause)
-	switch {
-	case !ok:
-		return false
-	case e.Status == http.StatusUnauthorized && j.tokens != nil && j.refusedToken == "":
-		j.refusedToken = j.token
-		e.Message = "the server refused the OAuth token; refreshing it"
-		return true
-	case e.ID != llm.ErrBadRequest && e.ID != llm.ErrServer:
-		return false
-	case j.hasImages && r.mentions("image", "multimodal", "vision"):
-		j.noImages = true
-		e.Message = j.describe(r) + "; sending the prompt without images, as [llm] disable_vision would"
-	case j.hasState && r.mentions("signature", "`thinking`", "thinking block", "reasoning_content", "reasoning_details", "'reasoning'"):
-		j.noState = true
-		e.Message = j.describe(r) + "; sending the prompt without earlier reasoning"
-	default:
-		return false
-	}
-	j.body = nil
-	return true
-}
-
-// envelope is a message's State.
-type envelope struct {
-	Owner string `json:"owner"`
-	// Fresh says that this reply was written without the State of earlier messages.
-	// That stays out from then on, since signatures can cover everything before them.
-	Fresh bool            `json:"fresh,omitempty"`
-	Data  json.RawMessage `json:"data,omitempty"`
-}
-
-func (j *job) encode() (err error) {
-	req := &llm.Request{Messages: j.repairer.Repair(j.req.Messages, j.noImages), Tools: j.req.Tools}
-	if strings.TrimSpace(j.req.System) != "" {
-		req.System = j.req.System
-	}
-	j.hasImages, j.hasState = false, false
-	drop := j.noState
-	for i := len(req.Messages) - 1; i >= 0; i-- {
-		m := &req.Messages[i]
-		j.hasImages = j.hasImages || len(m.Images) > 0
-		if m.State == nil {
-			continue
-		}
-		var e envelope
-		if !drop {
-			e = j.unwrap(m.State)
-		}
-		m.State, drop = e.Data, drop || e.Fresh
-		j.hasState = j.hasState || e.Data != nil
-	}
-	body := Body{model: j.Model}
-	j.api.Write(&body, j.Model, req)
-	j.body, err = body.finish()
-	return err
-}
-
-// unwrap returns what a State holds, or nothing if this model did not write it.
-func (m *Model) unwrap(state json.RawMessage) envelope {
-	return m.states.Get(maphash.Bytes(m.seed, state), func() (e envelope, size int) {
-		if json.Unmarshal(state, &e) != nil || e.Owner != m.owner {
-			return envelope{}, 0
-		}
-		return e, len(state)
-	})
+	a := &Attempt{model: j.Model, onText: j.req.OnText}
+	return a.run(ctx, j.body, credential)
 }
 
 // finish turns what came over the wire into what [llm.Reply] promises.
@@ -203,8 +153,9 @@ func (j *job) finish(reply *llm.Reply) *llm.Reply {
 	reply.Role = llm.RoleAssistant
 	reply.Model = cmp.Or(reply.Model, j.Config.Model)
 	reply.Usage.Cost = j.cost(reply.Usage)
-	if reply.State != nil || j.noState {
-		reply.State, _ = json.Marshal(envelope{Owner: j.owner, Fresh: j.noState, Data: reply.State})
+	reply.Warning = shortCount(j.req, reply.Usage.PromptTokens, len(j.body))
+	if reply.State != nil || j.noState || j.imageLimit != nil {
+		reply.State, _ = json.Marshal(envelope{Owner: j.owner, Fresh: j.noState, Images: j.imageLimit, Data: reply.State})
 	}
 	// A call cut off before its arguments must not pass for a call without any.
 	if n := len(reply.ToolCalls); n > 0 && reply.Truncated && strings.TrimSpace(reply.ToolCalls[n-1].Arguments) == "" {

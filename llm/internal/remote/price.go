@@ -1,118 +1,63 @@
 package remote
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
+	"github.com/ohfw/ohfw/internal/catalogue"
 	"github.com/ohfw/ohfw/llm"
 )
 
-// price is in US dollars for a million tokens.
-type price struct{ input, output, cacheRead, cacheWrite float64 }
+const million = 1e6
 
 // cost prefers the user's prices, then the server's figure, then the list price.
 func (m *Model) cost(u llm.Usage) *float64 {
-	var p price
-	service := m.Service().Name
-	switch in, out := m.Config.InputCostPerToken, m.Config.OutputCostPerToken; {
-	case in != nil && *in == 0 && *out == 0:
+	p, known := m.configuredPrice()
+	switch {
+	case known && p == catalogue.Price{}:
 		return new(0.0)
-	case in != nil:
-		p = price{*in * 1e6, *out * 1e6, *in * 1e6, *in * 1e6}
-	case u.Cost != nil && *u.Cost >= 0:
+	case !known && u.Cost != nil && *u.Cost >= 0:
 		return u.Cost
-	case service == "openai" || service == "anthropic":
-		p = listPrice(m.Config.Model, u.PromptTokens)
+	case !known:
+		p, known = m.listPrice(u.PromptTokens)
 	}
-	if p == (price{}) || u.PromptTokens <= 0 {
+	if !known || u.PromptTokens <= 0 {
 		return nil
 	}
 	fresh := max(u.PromptTokens-u.CacheReadTokens-u.CacheWriteTokens, 0)
-	return new((float64(fresh)*p.input + float64(u.CompletionTokens)*p.output +
-		float64(u.CacheReadTokens)*p.cacheRead + float64(u.CacheWriteTokens)*p.cacheWrite) / 1e6)
+	input := float64(fresh)*p.Input + float64(u.CacheReadTokens)*p.CacheRead + float64(u.CacheWriteTokens)*p.CacheWrite
+	return new((input + float64(u.CompletionTokens)*p.Output) / million)
 }
 
-// listPrice returns the standard price as LiteLLM 1.115 lists it, or zeros for an unknown model.
-func listPrice(model string, prompt int64) price {
-	// long is the price of OpenAI's models that charge more past 272,000 tokens.
-	long := func(p price) price {
-		if prompt <= 272_000 {
-			return p
-		}
-		return price{2 * p.input, 1.5 * p.output, 2 * p.cacheRead, 2 * p.cacheWrite}
-	}
-	switch undated(model) {
-	case "claude-fable-5-1":
-		return price{10, 50, 0.25, 12.5}
-	case "claude-fable-5":
-		return price{10, 50, 1, 12.5}
-	case "claude-opus-5-5":
-		return price{4, 20, 0.2, 5}
-	case "claude-opus-5", "claude-opus-4-8", "claude-opus-4-7", "claude-opus-4-6", "claude-opus-4-5":
-		return price{5, 25, 0.5, 6.25}
-	case "claude-sonnet-5-5":
-		return price{2, 10, 0.1, 2.5}
-	case "claude-sonnet-5":
-		return price{2, 10, 0.2, 2.5}
-	case "claude-sonnet-4-6", "claude-sonnet-4-5":
-		return price{3, 15, 0.3, 3.75}
-	case "claude-haiku-5-5":
-		if prompt > 100_000 {
-			return price{0.5, 2.5, 0.05, 0.625}
-		}
-		return price{0.1, 0.5, 0.01, 0.125}
-	case "claude-haiku-4-5":
-		return price{1, 5, 0.1, 1.25}
-	case "gpt-6.2-astra":
-		return long(price{8, 40, 0.4, 10})
-	case "gpt-6.2-sol", "gpt-6.1-sol":
-		return long(price{2, 10, 0.1, 2.5})
-	case "gpt-6.1-terra":
-		return long(price{1, 5, 0.05, 1.25})
-	case "gpt-6-astra":
-		return long(price{10, 50, 1, 12.5})
-	case "gpt-6-sol":
-		return long(price{2, 10, 0.2, 2.5})
-	case "gpt-6-luna":
-		return long(price{0.1, 0.5, 0.01, 0.125})
-	case "gpt-5.6-sol":
-		return long(price{5, 30, 0.5, 6.25})
-	case "gpt-5.6-terra":
-		return long(price{2, 12, 0.2, 2.5})
-	case "gpt-5.6-luna":
-		return long(price{0.2, 1.2, 0.02, 0.25})
-	case "gpt-5.5":
-		return long(price{5, 30, 0.5, 5})
-	case "gpt-5.4":
-		return long(price{2.5, 15, 0.25, 2.5})
-	case "gpt-5.4-mini":
-		return price{0.75, 4.5, 0.075, 0.75}
-	case "gpt-5.2":
-		return price{1.75, 14, 0.175, 1.75}
-	case "gpt-5.1", "gpt-5":
-		return price{1.25, 10, 0.125, 1.25}
-	case "gpt-5-mini":
-		return price{0.25, 2, 0.025, 0.25}
-	case "gpt-4.1":
-		return price{2, 8, 0.5, 2}
-	case "gpt-4o-mini":
-		return price{0.15, 0.6, 0.075, 0.15}
-	case "gpt-4o":
-		if !strings.HasSuffix(model, "2024-05-13") { // the first snapshot costs more
-			return price{2.5, 10, 1.25, 2.5}
-		}
-	}
-	return price{}
+// priced reports whether replies can be expected to have a cost.
+func (m *Model) priced() bool {
+	_, configured := m.configuredPrice()
+	_, listed := m.listPrice(0)
+	return configured || listed || m.Uses("openrouter")
 }
 
-// undated cuts a snapshot's date from a model name.
-func undated(model string) string {
-	for _, layout := range []string{"-20060102", "-2006-01-02"} {
-		if at := len(model) - len(layout); at > 0 {
-			if _, err := time.Parse(layout, model[at:]); err == nil {
-				return model[:at]
-			}
-		}
+func (m *Model) configuredPrice() (catalogue.Price, bool) {
+	c := &m.Config
+	if c.InputCostPerToken == nil {
+		return catalogue.Price{}, false
 	}
-	return model
+	return catalogue.Price{
+		Input:      million * *c.InputCostPerToken,
+		Output:     million * *c.OutputCostPerToken,
+		CacheRead:  million * *cmp.Or(c.CacheReadCostPerToken, c.InputCostPerToken),
+		CacheWrite: million * *cmp.Or(c.CacheWriteCostPerToken, c.InputCostPerToken),
+	}, true
+}
+
+// listPrice returns the price of the hosted service that is in use. A gateway sets its own.
+func (m *Model) listPrice(prompt int64) (catalogue.Price, bool) {
+	p, known := m.listed.PriceAt(time.Now(), prompt)
+	region, _, _ := strings.Cut(m.Base.Hostname(), ".")
+	factor := cmp.Or(m.listed.Regions[region], 1)
+	p.Input *= factor
+	p.Output *= factor
+	p.CacheRead *= factor
+	p.CacheWrite *= factor
+	return p, known
 }

@@ -1,11 +1,9 @@
-package openai
+package chat
 
 import (
 	"cmp"
 	"encoding/json"
 	"strings"
-
-	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/internal/remote"
@@ -18,11 +16,12 @@ type (
 			Delta        *delta
 			Message      *delta // from a server that does not stream
 			FinishReason string `json:"finish_reason"`
+			NativeReason string `json:"native_finish_reason"` // OpenRouter
 		}
 		Usage *usage
 	}
 	delta struct {
-		Content   text
+		Content   content
 		Refusal   string
 		ToolCalls []callDelta `json:"tool_calls"`
 
@@ -53,36 +52,49 @@ type (
 	}
 )
 
-// text is a string, or a list of parts as Mistral sends.
-type text string
+// content is a string, or a list of chunks as Mistral sends.
+type content struct{ text, thinking string }
 
-func (t *text) UnmarshalJSON(data []byte) error {
+func (c *content) UnmarshalJSON(data []byte) error {
 	if data[0] != '[' {
-		return json.Unmarshal(data, (*string)(t))
+		return json.Unmarshal(data, &c.text)
 	}
-	var parts []struct{ Text text }
-	err := json.Unmarshal(data, &parts)
-	for _, p := range parts {
-		*t += p.Text
+	var chunks []struct {
+		Text     string
+		Thinking json.RawMessage
 	}
+	err := json.Unmarshal(data, &chunks)
+	var text, thinking strings.Builder
+	for _, chunk := range chunks {
+		text.WriteString(chunk.Text)
+		var inner []struct{ Text string }
+		if json.Unmarshal(chunk.Thinking, &inner) != nil {
+			thinking.WriteString(remote.StringOrJSON(chunk.Thinking))
+		}
+		for _, piece := range inner {
+			thinking.WriteString(piece.Text)
+		}
+	}
+	c.text, c.thinking = text.String(), thinking.String()
 	return err
 }
 
 // reader gathers the chunks of one reply.
 type reader struct {
 	*remote.Attempt
-	reply  llm.Reply
-	chosen bool // a chunk had a choice
-	finish string
+	reply    llm.Reply
+	chosen   bool // a chunk had a choice
+	streamed bool // and a delta
+	finish   string
 
 	calls   []*call
 	byIndex map[int]*call
 	byID    map[string]*call
 
-	hasContent       bool // reasoning_content was present, even if empty
-	content, thought strings.Builder
-	details          []*detail
-	extra            any
+	hasContent               bool // reasoning_content was present, even if empty
+	content, thought, chunks strings.Builder
+	details                  []*detail
+	extra                    any
 }
 
 // noIndex is the index of a piece that has none. It stands for the latest call.
@@ -91,7 +103,7 @@ const noIndex = -1
 type call struct {
 	id, name  string
 	index     int
-	arguments []byte
+	arguments remote.Arguments
 	extra     any
 }
 
@@ -101,24 +113,19 @@ type detail struct {
 	text   strings.Builder
 }
 
-func (r *reader) read(events ssestream.Decoder) (*llm.Reply, error) {
-	r.byIndex, r.byID = map[int]*call{}, map[string]*call{}
-	done := false
-	for events.Next() {
-		var c chunk
-		var err error
-		if done, err = r.Decode(events.Event().Type, events.Event().Data, &c); err != nil {
-			return nil, err
-		} else if done {
-			break
-		}
-		r.add(&c)
-	}
+func read(a *remote.Attempt) (*llm.Reply, error) {
+	r := reader{Attempt: a, byIndex: map[int]*call{}, byID: map[string]*call{}}
+	end, err := remote.Events(a, func(c *chunk) bool {
+		r.add(c)
+		return false // Usage follows the finish reason.
+	})
 	switch {
-	case !r.chosen && events.Err() == nil:
+	case err != nil:
+		return nil, err
+	case !r.chosen && end.Broken == nil:
 		return nil, remote.BadReply(`no "choices"`)
-	case r.finish == "" && (!done || !r.callsEnded()):
-		return nil, cmp.Or(events.Err(), remote.ErrCut)
+	case r.finish == "" && (!end.Marked || !r.callsEnded()):
+		return nil, cmp.Or(end.Broken, remote.ErrCut)
 	case r.finish == "content_filter":
 		return nil, remote.ErrFiltered
 	case r.finish == "error" || r.finish == "abort" || r.finish == "insufficient_system_resource":
@@ -126,8 +133,9 @@ func (r *reader) read(events ssestream.Decoder) (*llm.Reply, error) {
 	}
 	r.reply.Truncated = r.finish == "length" || r.finish == "model_length"
 	for _, c := range r.calls {
-		r.reply.ToolCalls = append(r.reply.ToolCalls, llm.ToolCall{ID: c.id, Name: c.name, Arguments: string(c.arguments)})
+		r.reply.ToolCalls = append(r.reply.ToolCalls, llm.ToolCall{ID: c.id, Name: c.name, Arguments: c.arguments.String()})
 	}
+	r.reply.LostCall = r.finish == "tool_calls" && len(r.calls) == 0
 	r.reply.State = r.state()
 	return &r.reply, nil
 }
@@ -135,7 +143,7 @@ func (r *reader) read(events ssestream.Decoder) (*llm.Reply, error) {
 // callsEnded tells a server that sends no finish reason from a gateway that closes a
 // broken stream with [DONE].
 func (r *reader) callsEnded() bool {
-	return len(r.calls) == 0 || json.Valid(r.calls[len(r.calls)-1].arguments)
+	return len(r.calls) == 0 || r.calls[len(r.calls)-1].arguments.Whole()
 }
 
 func (r *reader) add(c *chunk) {
@@ -156,12 +164,20 @@ func (r *reader) add(c *chunk) {
 	}
 	choice := c.Choices[0]
 	r.chosen, r.finish = true, cmp.Or(choice.FinishReason, r.finish)
-	d := cmp.Or(choice.Delta, choice.Message)
+	reasons := strings.ToLower(choice.FinishReason + choice.NativeReason)
+	if strings.Contains(reasons, "malformed_function_call") || strings.Contains(reasons, "unexpected_tool_call") { // Gemini
+		r.finish = "tool_calls"
+	}
+	d := choice.Delta
+	if d == nil && !r.streamed { // After deltas, a message only repeats them.
+		d = choice.Message
+	}
 	if d == nil {
 		return
 	}
+	r.streamed = r.streamed || choice.Delta != nil && choice.Message == nil && (d.Content.text != "" || d.ToolCalls != nil)
 	r.addReasoning(d)
-	r.Text(string(d.Content) + d.Refusal)
+	r.Text(d.Content.text + d.Refusal)
 	for _, piece := range d.ToolCalls {
 		r.addCall(piece)
 	}
@@ -169,10 +185,7 @@ func (r *reader) add(c *chunk) {
 
 // addCall continues a call or starts one. Servers repeat, omit and reuse both indexes and ids.
 func (r *reader) addCall(d callDelta) {
-	var arguments string
-	if raw := d.Function.Arguments; json.Unmarshal(raw, &arguments) != nil {
-		arguments = string(raw)
-	}
+	arguments := remote.StringOrJSON(d.Function.Arguments)
 	name, index := d.Function.Name, noIndex
 	if d.Index != nil {
 		index = *d.Index
@@ -189,7 +202,7 @@ func (r *reader) addCall(d callDelta) {
 		r.Progress(64)
 	}
 	c.id, c.name = cmp.Or(c.id, d.ID), cmp.Or(c.name, name)
-	c.arguments = append(c.arguments, arguments...)
+	r.Progress(c.arguments.Add(arguments))
 	if d.Extra != nil {
 		c.extra = d.Extra
 	}
@@ -197,7 +210,6 @@ func (r *reader) addCall(d callDelta) {
 	if c.id != "" {
 		r.byID[c.id] = c
 	}
-	r.Progress(len(arguments))
 }
 
 // endsBefore reports whether a piece that has a name belongs to another call.
@@ -205,7 +217,13 @@ func (c *call) endsBefore(id, name, arguments string) bool {
 	if name != c.name || id != "" && c.id != "" && id != c.id {
 		return true
 	}
-	return (id == "" || strings.HasPrefix(arguments, "{")) && arguments != "" && json.Valid(c.arguments)
+	if arguments == "" || id != "" && !strings.HasPrefix(arguments, "{") || !c.arguments.Whole() {
+		return false
+	}
+	// Two whole calls may share an id. But a call that came in pieces may be repeated whole,
+	// and one that began as {} may get its arguments later.
+	placeholder := c.arguments.String() == "{}" && arguments != "{}" && id != ""
+	return !placeholder && (!c.arguments.Streamed() || arguments != c.arguments.String())
 }
 
 func (r *reader) addReasoning(d *delta) {
@@ -215,7 +233,8 @@ func (r *reader) addReasoning(d *delta) {
 		r.Progress(len(*d.ReasoningContent))
 	}
 	r.thought.WriteString(d.Reasoning)
-	r.Progress(len(d.Reasoning))
+	r.chunks.WriteString(d.Content.thinking)
+	r.Progress(len(d.Reasoning) + len(d.Content.thinking))
 	if d.Extra != nil {
 		r.extra = d.Extra
 	}
@@ -254,15 +273,16 @@ func position(detail object) float64 {
 }
 
 func (r *reader) state() json.RawMessage {
-	s := state{reasoning: reasoning{Extra: r.extra}, Calls: map[int]any{}}
+	s := state{reasoning: reasoning{Extra: r.extra}, Chunks: r.chunks.String(), Calls: map[int]any{}}
 	for _, d := range r.details {
 		if key := textKey(d.fields); key != "" {
 			d.fields[key] = d.text.String()
 		}
 		s.Details = append(s.Details, d.fields)
 	}
-	if r.hasContent {
-		s.Content = new(r.content.String())
+	// Chat templates take reasoning that came in the text back under this name.
+	if inText := r.Thought(); r.hasContent || inText != "" {
+		s.Content = new(r.content.String() + inText)
 	} else if s.Details == nil {
 		s.Text = r.thought.String()
 	}
