@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [release, screenshots]
+  build-tags: [realmodel, release, screenshots]
 
 linters:
   default: standard

@@ -52,7 +52,7 @@ type Config struct {
 	// Model is the agent's model. Sessions that only get actions need none.
 	Model llm.Model
 	// Provider opens the models that the settings name, if Model is nil. Pass
-	// Open from package llm/provider; a program that does not, links no vendor SDK.
+	// Open from package llm/provider; a program that does not, links no provider.
 	Provider func(llm.Config) (llm.Model, error)
 	// Agent, if set, chooses the actions instead of a model.
 	Agent agent.Agent

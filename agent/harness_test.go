@@ -233,7 +233,11 @@ func (s *session) dump() string {
 func serve(t *testing.T, name string, turns ...llmtest.Turn) (llm.Model, *llmtest.Server) {
 	server := llmtest.NewServer(turns...)
 	t.Cleanup(server.Close)
-	return dial(t, server.Config(name+"/m")), server
+	model := name + "/m"
+	if name == "responses" {
+		model = "openai/gpt-6-luna"
+	}
+	return dial(t, server.Config(model)), server
 }
 
 func dial(t testing.TB, cfg llm.Config) llm.Model {
@@ -244,7 +248,7 @@ func dial(t testing.TB, cfg llm.Config) llm.Model {
 }
 
 func providers(t *testing.T, test func(t *testing.T, name string)) {
-	for _, name := range []string{"openai", "anthropic"} {
+	for _, name := range []string{"openai", "responses", "anthropic"} {
 		t.Run(name, func(t *testing.T) { test(t, name) })
 	}
 }

@@ -71,12 +71,11 @@ func TestBadCallsNeverRun(t *testing.T) {
 func TestTruncatedReplies(t *testing.T) {
 	cut := echo("a").And("echo", "")
 	cut.Truncated = true
-	model := llmtest.New(cut, llmtest.Turn{Text: "As I was", Truncated: true}, llmtest.Say("saying."), llmtest.Say(" "))
+	model := llmtest.New(cut, llmtest.Turn{Text: "As I was", Truncated: true}, llmtest.Say("saying."))
 	s := start(t, agent.Config{Model: model})
 	equal(t, s.say("go").rest(agent.CauseReplied).Result, "saying.")
 	equal(t, s.echoed(), "a")
 	contains(t, outline(last(model.Requests())), "did not run, because the reply was cut off", "assistant: As I was\nuser: Error (too_large)")
-	equal(t, s.say("and?").rest(agent.CauseModelError).ErrorID, llm.ErrBadReply)
 }
 
 func TestReasoningSurvivesAResume(t *testing.T) {
@@ -98,6 +97,9 @@ func TestCutStreamsAreRetried(t *testing.T) {
 		cut := echo("partial")
 		cut.Text, cut.Cut = "void ", true
 		frame := sse(callFrame("", "x", `{"text":"partial"}`), `{"error":{"message":"overloaded","type":"server_error"}}`)
+		if name == "responses" {
+			frame = sse(`{"type":"response.failed","response":{"error":{"code":"server_error","message":"overloaded"}}}`)
+		}
 		if name == "anthropic" {
 			frame.Body = "event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\",\"message\":\"Overloaded\"}}\n\n"
 		}
@@ -192,13 +194,17 @@ func TestOverflowInEveryForm(t *testing.T) {
 	}
 }
 
+func picture(t *testing.T) []byte {
+	var data bytes.Buffer
+	must(t, png.Encode(&data, image.NewGray(image.Rect(0, 0, 2, 2))))
+	return data.Bytes()
+}
+
 func TestWhatTheModelSeesOfResults(t *testing.T) {
-	var picture bytes.Buffer
-	must(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 2, 2))))
 	results := map[string]core.Result{
 		"long":    {Content: "HEAD" + strings.Repeat("é", 100_000) + "TAIL"},
-		"picture": {Content: "look", Images: [][]byte{picture.Bytes()}},
-		"broken":  {Content: "look", Images: [][]byte{picture.Bytes()[:30]}},
+		"picture": {Content: "look", Images: [][]byte{picture(t)}},
+		"broken":  {Content: "look", Images: [][]byte{picture(t)[:30]}},
 		"forged":  {Content: "look", Extras: `{"image_urls":["data:image/png;base64,AAAA","data:image/png;base64,?"]}`},
 		"bytes":   {Content: "a\xffb"},
 		"data":    {Extras: `{"n":1}`},

@@ -25,11 +25,11 @@ func ExampleLoad() {
 
 	settings, warnings, err := config.Load(config.Options{
 		Environ:   []string{"OHFW_HOME=" + home, "OHFW_SANDBOX_TIMEOUT=5m", "OHFW_CORE_DEBGU=1"},
-		Overrides: map[string]any{"llm.model": "openai/gpt-5"},
+		Overrides: map[string]any{"llm.model": "openai/gpt-6-luna"},
 	})
 	fmt.Println(settings.LLM.Model, settings.Sandbox.Timeout, err)
 	fmt.Println(warnings[0])
 	// Output:
-	// openai/gpt-5 5m0s <nil>
+	// openai/gpt-6-luna 5m0s <nil>
 	// OHFW_CORE_DEBGU: unknown key core.debgu; did you mean core.debug?
 }

@@ -35,6 +35,21 @@ func TestNamedModelsInheritButKeysStayWithTheirService(t *testing.T) {
 	equal(t, "a proxy by variable", h.clean(models, "LLM_BASE_URL=http://localhost:1/v1").LLM.APIKey, "parent")
 }
 
+func TestExtrasAreKeptAsWrittenAndStayWithTheirService(t *testing.T) {
+	const extras = `[llm]
+model = "openai/big"
+protocol = "Responses"
+extra_body = { chat_template_kwargs = { enableThinking = false }, "a.b" = 1 }
+extra_headers = { X-Api-Key = "credential-01" }
+[llm.other]
+model = "anthropic/other"
+`
+	s := newHome(t).clean(extras, "OHFW_CONDENSER_LLM_CONFIG=other")
+	equal(t, "own", fmt.Sprint(s.LLM.Protocol, s.LLM.ExtraBody, s.LLM.ExtraHeaders), "responsesmap[a.b:1 chat_template_kwargs:map[enableThinking:false]] map[X-Api-Key:credential-01]")
+	equal(t, "other", fmt.Sprint(s.Condenser.LLM.Protocol, s.Condenser.LLM.ExtraBody, s.Condenser.LLM.ExtraHeaders), "map[] map[]")
+	equal(t, "credentials", s.Credentials(), []string{"credential-01"})
+}
+
 func TestTheModelFlagIsAboutTheAgent(t *testing.T) {
 	h := newHome(t)
 	h.overrides = map[string]any{"llm.model": "openai/flag"}

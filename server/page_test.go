@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
 )
 
@@ -38,7 +39,7 @@ func TestPage(t *testing.T) {
 // byKeyboard goes from the token to a fork without the mouse.
 func byKeyboard(t *testing.T, b *tab) {
 	f := start(t, withModel(llmtest.Call("risky", `{"text":"first"}`), llmtest.Call("risky", `{"text":"second"}`),
-		llmtest.Call("gate", `{"text":"compiling\n"}`), llmtest.Say("It is done.")))
+		llmtest.Call("gate", `{"text":"compiling\n"}`), llmtest.Turn{Text: "It is done.", Usage: &llm.Usage{PromptTokens: 900, CacheReadTokens: 800}}))
 	b.run(chromedp.Navigate(strings.TrimSuffix(f.url, "/")))
 	b.see("#login", "needs its token")
 	b.press(f.Token(), kb.Enter)
@@ -61,6 +62,7 @@ func byKeyboard(t *testing.T, b *tab) {
 	b.see(".row.open", "pending")
 	close(f.release)
 	b.see("#facts", "awaiting user input")
+	b.see("#facts", "tokens in (800 cached)")
 	b.see(".row.observation .meta", "fixture · ")
 	b.see("#sessions", "Go.")
 

@@ -19,7 +19,7 @@ func Example() {
 	model := llmtest.New(llmtest.Call("think", `{"thought":"Easy."}`), llmtest.Say("Done."))
 
 	cfg := ohfw.Config{Model: model, Builtins: []string{"think"}}
-	stop, err := telemetry.Instrument(&cfg, telemetry.Config{TracerProvider: tracers, ModelName: "openai/gpt-5"})
+	stop, err := telemetry.Instrument(&cfg, telemetry.Config{TracerProvider: tracers, ModelName: "openai/gpt-6-luna"})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -39,10 +39,10 @@ func Example() {
 	}
 	// Output:
 	// <nil> <nil>
-	// chat gpt-5
+	// chat gpt-6-luna
 	// execute_tool think
 	// step
-	// chat gpt-5
+	// chat gpt-6-luna
 	// step
 	// invoke_agent main
 }

@@ -72,7 +72,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the settings, store, sandbox, plugins, programs and model",
 		Long: `Check the set-up by trying each part, and say how to mend what fails.
-The model gets one request for at most 16 tokens. The exit code is 1 if a check fails; notes do not count.`,
+The model gets one short request, which asks for a tool call. The exit code is 1 if a check fails; notes do not count.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.examine(cmd.Context()) },
 	}

@@ -149,7 +149,7 @@ func TestDoctorGoesOnAfterEachFailure(t *testing.T) {
 }
 
 func TestDoctorChecksTheEndpointKeyAndModel(t *testing.T) {
-	server := llmtest.NewServer(llmtest.Say("OK"), llmtest.Turn{Silent: true})
+	server := llmtest.NewServer(llmtest.Call("ping", "{}"), llmtest.Turn{Status: 400, Body: "no tools here"}, llmtest.Say("OK"), llmtest.Turn{Silent: true})
 	t.Cleanup(server.Close)
 	server.RequireKey(testKey)
 	server.SetModels("scripted")
@@ -160,7 +160,12 @@ func TestDoctorChecksTheEndpointKeyAndModel(t *testing.T) {
 	p.examine(1, "--model", "anthropic/other")
 	p.want("model", faulty, "[llm] model")
 	p.examine(0)
-	p.want("model", healthy, "openai/scripted")
+	p.want("model", healthy, "openai/scripted answers and calls tools")
+	p.examine(1)
+	p.want("model", faulty, "can call tools")
+	p.examine(0, "--model", "ollama/scripted")
+	p.want("model", noted, "asked to call a tool and did not")
+	p.want("model", noted, "OLLAMA_CONTEXT_LENGTH")
 	p.examine(1, "--timeout=1s")
 	p.want("model", faulty, "did not end in 1s")
 }

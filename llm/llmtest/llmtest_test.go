@@ -98,3 +98,39 @@ func TestServerRefuses(t *testing.T) {
 		s.Close()
 	}
 }
+
+func TestServerRefusesByProtocolAndModel(t *testing.T) {
+	const (
+		chat, responses = "/chat/completions", "/responses"
+		tools           = `"tools":[{"function":{"name":"a","parameters":{"type":"object","properties":{}}}}],`
+		messages        = `"messages":[{"role":"user","content":"hi"}]`
+		stateless       = `"model":"gpt-6-luna","store":false,`
+		user            = `{"role":"user","content":"hi"}`
+		call            = `{"type":"function_call","call_id":"c","name":"a","arguments":"{}"}`
+	)
+	for _, c := range []struct{ path, fields, says string }{
+		{chat, `"model":"gpt-6-luna",` + tools + messages, "use /v1/responses"},
+		{chat, `"model":"gpt-6-luna","reasoning_effort":"none",` + tools + messages, ""},
+		{chat, `"model":"gpt-5.3-codex",` + messages, "only supported in v1/responses"},
+		{responses, stateless + `"input":[` + user + `]`, ""},
+		{responses, `"model":"gpt-6-luna","input":[` + user + `]`, "store"},
+		{responses, stateless + messages, "unknown parameter"},
+		{responses, stateless + `"temperature":1,"input":[` + user + `]`, "temperature"},
+		{responses, stateless + tools + `"input":[` + user + `]`, "tools[0].name"},
+		{responses, stateless + `"input":[` + user + `,` + call + `]`, "not followed"},
+		{responses, stateless + `"input":[{"type":"reasoning","id":"rs_1","summary":[]},` + call + `]`, "not persisted"},
+		{responses, stateless + `"input":[{"type":"reasoning","summary":[],"encrypted_content":"forged"},` + call + `]`, "could not be verified"},
+		{responses, stateless + `"input":[{"role":"assistant","content":[{"type":"input_text","text":"hi"}]}]`, "output_text"},
+	} {
+		s := llmtest.NewServer(llmtest.Say("ok"))
+		resp, err := http.Post(s.URL+c.path, "application/json", strings.NewReader(`{"stream":true,`+c.fields+`}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
+		if why := s.Requests()[0].Refused; (resp.StatusCode == http.StatusOK) != (c.says == "") || !strings.Contains(why, c.says) {
+			t.Errorf("%s: got %d %q", c.fields, resp.StatusCode, why)
+		}
+		s.Close()
+	}
+}

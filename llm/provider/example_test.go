@@ -14,7 +14,7 @@ func Example() {
 	server := llmtest.NewServer(llmtest.Turn{Fail: llm.ErrRateLimit}, llmtest.Say("Hello, world."))
 	defer server.Close()
 
-	model, err := provider.Open(server.Config("anthropic/claude-sonnet-5"))
+	model, err := provider.Open(server.Config("anthropic/claude-sonnet-5-6"))
 	if err != nil {
 		log.Print(err)
 		return

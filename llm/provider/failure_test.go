@@ -16,7 +16,6 @@ import (
 
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
-	"github.com/ohfw/ohfw/llm/provider"
 )
 
 func TestClassification(t *testing.T) {
@@ -35,7 +34,7 @@ func TestClassification(t *testing.T) {
 		{404, `<html>Our models: not found</html>`, llm.ErrBaseURL, once, "a web page"},
 		{405, ``, llm.ErrBaseURL, once, "[llm] base_url"},
 		{404, `{"error":"model 'x' not found"}`, llm.ErrUnknownModel, once, "[llm] model"},
-		{400, `{"error":{"message":"x is not a valid model ID"}}`, llm.ErrUnknownModel, once, "-test"},
+		{400, `{"error":{"message":"x is not a valid model ID"}}`, llm.ErrUnknownModel, once, "is not available there"},
 		{403, `{"error":{"code":"model_not_found","message":"no access"}}`, llm.ErrUnknownModel, once, "[llm] model"},
 		{407, ``, llm.ErrProxy, once, "NO_PROXY"},
 		{400, `{"error":{"message":"Unsupported value: 'temperature'"}}`, llm.ErrBadRequest, once, "[llm] temperature"},
@@ -45,6 +44,16 @@ func TestClassification(t *testing.T) {
 		{400, `{"error":{"message":"Input tokens exceed the configured limit of 272000 tokens."}}`, llm.ErrOverflow, once, "too long"},
 		{400, `{"error":{"code":"1261","message":"Prompt exceeds max length"}}`, llm.ErrOverflow, once, "too long"},
 		{422, "{\"error\":\"`inputs` tokens + `max_new_tokens` must be <= 4096\"}", llm.ErrOverflow, once, "too long"},
+		{400, `{"error":{"message":"Range of input length should be [1, 30720]"}}`, llm.ErrOverflow, once, "too long"},
+		{400, `{"message":"Input too long: 140000 input tokens, limit is 131072 for this model"}`, llm.ErrOverflow, once, "too long"},
+		{400, `{"message":"Please reduce the length. Current length is 132784 while limit is 131000"}`, llm.ErrOverflow, once, "too long"},
+		{400, `{"error":{"message":"prompt token count of 70000 exceeds the limit of 64000"}}`, llm.ErrOverflow, once, "too long"},
+		{429, `{"error":{"message":"Request too large for the model on tokens per min (TPM)"}}`, llm.ErrOverflow, once, "too long"},
+		{400, `{"message":"Too many tokens, please wait before trying again."}`, llm.ErrRateLimit, always, "num_retries"},
+		{400, `{"error":{"type":"invalid_request_error","message":"You have reached your specified API usage limits."}}`, llm.ErrQuota, once, "spending limit"},
+		{429, `{"error":{"type":"rate_limit_error","message":"No.","details":{"error_code":"enforced_spend_limit_reached"}}}`, llm.ErrQuota, once, "spending limit"},
+		{400, `{"error":{"type":"budget_exceeded","message":"Budget has been exceeded!"}}`, llm.ErrQuota, once, "spending limit"},
+		{400, `{"error":{"message":"auto tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set"}}`, llm.ErrBadRequest, once, "tool parser"},
 		{413, ``, llm.ErrOverflow, once, "too long"},
 		{200, frames(`{"error":{"message":"prompt is too long: 9 tokens > 8 maximum"}}`).Body, llm.ErrOverflow, once, "9 tokens"},
 		{429, `{"error":{"message":"Too many tokens for your context window tier"}}`, llm.ErrRateLimit, always, "num_retries"},
@@ -59,7 +68,7 @@ func TestClassification(t *testing.T) {
 		{200, `data: {"id":"x","cho`, llm.ErrCutStream, always, "cut off"},
 	} {
 		t.Run(fmt.Sprint(c.status, c.id), func(t *testing.T) {
-			both(t, func(t *testing.T, model string) {
+			eachProtocol(t, func(t *testing.T, model string) {
 				s := serve(t, llmtest.Turn{Status: c.status, Body: c.body, Repeat: true})
 				_, err := open(t, s.Config(model)).Generate(t.Context(), hello())
 				wantError(t, err, c.id, c.says)
@@ -72,22 +81,23 @@ func TestClassification(t *testing.T) {
 }
 
 func TestScriptedFailuresKeepTheirKind(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		for _, id := range []llm.ErrorID{llm.ErrAuth, llm.ErrQuota, llm.ErrUnknownModel, llm.ErrRateLimit, llm.ErrServer, llm.ErrOverflow, llm.ErrBadRequest} {
-			wantError(t, provider.Check(t.Context(), serve(t, llmtest.Turn{Fail: id}).Config(model)), id)
+			wantError(t, try(t, serve(t, llmtest.Turn{Fail: id}).Config(model)), id)
 		}
 		s := serve(t, llmtest.Say("hi"))
 		s.SetContextWindow(1)
-		wantError(t, provider.Check(t.Context(), s.Config(model)), llm.ErrOverflow)
+		wantError(t, try(t, s.Config(model)), llm.ErrOverflow)
 	})
 }
 
 func TestContentFilter(t *testing.T) {
 	for model, body := range map[string]string{
 		gpt:    `{"choices":[{"finish_reason":"content_filter"}]}`,
+		luna:   `{"type":"response.incomplete","response":{"incomplete_details":{"reason":"content_filter"}}}`,
 		claude: `{"type":"message","stop_reason":"refusal"}`,
 	} {
-		wantError(t, provider.Check(t.Context(), serve(t, frames(body)).Config(model)), llm.ErrRefused)
+		wantError(t, try(t, serve(t, frames(body)).Config(model)), llm.ErrRefused)
 	}
 }
 
@@ -101,6 +111,7 @@ func TestPartialCallIsRetriedAndNeverReturned(t *testing.T) {
 	}{
 		"broken connection":            {gpt, cut, llm.ErrCutStream},
 		"broken connection, Anthropic": {claude, cut, llm.ErrCutStream},
+		"broken connection, Responses": {luna, cut, llm.ErrCutStream},
 		"clean end":                    {gpt, frames(partial...), llm.ErrCutStream},
 		"DONE in mid-call":             {gpt, frames(append(partial, "[DONE]")...), llm.ErrCutStream},
 		"error frame":                  {gpt, frames(append(partial, `{"error":{"message":"oops"}}`, stop)...), llm.ErrServer},
@@ -120,10 +131,10 @@ func TestPartialCallIsRetriedAndNeverReturned(t *testing.T) {
 }
 
 func TestSilentStream(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		cfg := serve(t, llmtest.Turn{Text: "and then", Silent: true}).Config(model)
 		cfg.Timeout = 0.5
-		wantError(t, provider.Check(t.Context(), cfg), llm.ErrTimeout, "[llm] timeout")
+		wantError(t, try(t, cfg), llm.ErrTimeout, "[llm] timeout")
 
 		ctx, cancel := context.WithCancel(t.Context())
 		req := hello()
@@ -177,11 +188,11 @@ func TestDefaultTimeoutBoundsSilenceOnly(t *testing.T) {
 
 func TestEndlessReply(t *testing.T) {
 	stream := strings.Repeat(frames(delta(`"reasoning":"`+strings.Repeat("a", 1<<20)+`"`)).Body, 18)
-	wantError(t, provider.Check(t.Context(), llm.Config{Model: gpt, APIKey: "key", Transport: canned(stream)}), llm.ErrBadReply, "16 MiB")
+	wantError(t, try(t, llm.Config{Model: gpt, APIKey: "key", Transport: canned(stream)}), llm.ErrBadReply, "16 MiB")
 }
 
 func TestRetryAfterIsShownAndCanBeCancelled(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		for _, header := range []http.Header{
 			{"Retry-After": {"90"}},
 			{"Retry-After-Ms": {"90000"}},
@@ -239,7 +250,7 @@ func TestWrongAddress(t *testing.T) {
 	defer page.Close()
 	untrusted := httptest.NewTLSServer(http.NotFoundHandler())
 	defer untrusted.Close()
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		for address, id := range map[string]llm.ErrorID{
 			"http://" + deadAddress(t): llm.ErrConnection,
 			untrusted.URL:              llm.ErrConnection,
@@ -247,7 +258,7 @@ func TestWrongAddress(t *testing.T) {
 			serve(t).URL + "/v2":       llm.ErrBaseURL,
 			"https" + page.URL[4:]:     llm.ErrBaseURL,
 		} {
-			wantError(t, provider.Check(t.Context(), llm.Config{Model: model, BaseURL: address}), id, "[llm] base_url")
+			wantError(t, try(t, llm.Config{Model: model, BaseURL: address}), id, "[llm] base_url")
 		}
 	})
 }
@@ -255,13 +266,13 @@ func TestWrongAddress(t *testing.T) {
 func TestBadProxy(t *testing.T) {
 	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusProxyAuthRequired) }))
 	defer refusing.Close()
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		for _, proxy := range []string{deadAddress(t), refusing.Listener.Addr().String()} {
 			for scheme, variable := range map[string]string{"http": "HTTP_PROXY", "https": "HTTPS_PROXY"} {
 				t.Setenv("NO_PROXY", "none.test")
 				t.Setenv(variable, "http://me:proxy-password@"+proxy)
 				t.Setenv(strings.ToLower(variable), "")
-				err := provider.Check(t.Context(), llm.Config{Model: model, BaseURL: scheme + "://model.test/v1"})
+				err := try(t, llm.Config{Model: model, BaseURL: scheme + "://model.test/v1"})
 				wantError(t, err, llm.ErrProxy, variable, proxy)
 				if strings.Contains(err.Error(), "proxy-password") {
 					t.Error(err)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"path"
 	"strings"
 	"testing"
 
@@ -23,12 +24,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
 	gpt    = "openai/gpt-test"
+	luna   = "openai/gpt-6-luna" // The catalogue gives it the Responses protocol.
 	claude = "anthropic/claude-test"
 )
 
-// both runs a test against each protocol.
-func both(t *testing.T, test func(t *testing.T, model string)) {
-	for _, model := range []string{gpt, claude} {
+func eachProtocol(t *testing.T, test func(t *testing.T, model string)) {
+	for _, model := range []string{gpt, luna, claude} {
 		t.Run(model, func(t *testing.T) { test(t, model) })
 	}
 }
@@ -47,6 +48,18 @@ func open(t testing.TB, cfg llm.Config) llm.Model {
 	}
 	t.Cleanup(func() { _ = m.(io.Closer).Close() })
 	return m
+}
+
+// try makes one request, without retries.
+func try(t *testing.T, cfg llm.Config) error {
+	cfg.NumRetries = new(0)
+	m, err := provider.Open(cfg)
+	if err != nil {
+		return err
+	}
+	defer m.(io.Closer).Close()
+	_, err = m.Generate(t.Context(), hello())
+	return err
 }
 
 func user(text string) llm.Message { return llm.Message{Role: llm.RoleUser, Text: text} }
@@ -123,10 +136,21 @@ func calls(pieces string) string { return delta(`"tool_calls":[` + pieces + `]`)
 
 const stop = `{"choices":[{"delta":{},"finish_reason":"stop"}]}`
 
-func picture() []byte {
+func picture() []byte { return pictureOf(30, 30) }
+
+func pictureOf(width, height int) []byte {
 	var b bytes.Buffer
-	_ = png.Encode(&b, image.NewGray(image.Rect(0, 0, 30, 30)))
+	_ = png.Encode(&b, image.NewGray(image.Rect(0, 0, width, height)))
 	return b.Bytes()
+}
+
+func wantNoText(t *testing.T, text string, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if strings.Contains(text, word) {
+			t.Errorf("%s\nhas %s", text, word)
+		}
+	}
 }
 
 // deadAddress returns a loopback address that a moment ago was ours.
@@ -147,12 +171,9 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 func divert(s *llmtest.Server, meant *string) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		*meant = r.URL.String()
-		path := "/chat/completions"
-		if strings.HasSuffix(r.URL.Path, "/messages") {
-			path = "/messages"
-		}
+		endpoint := strings.Replace(path.Base(r.URL.Path), "completions", "chat/completions", 1)
 		r = r.Clone(r.Context())
-		r.URL, _ = r.URL.Parse(s.URL + path)
+		r.URL, _ = r.URL.Parse(s.URL + "/" + endpoint)
 		r.Close = true
 		return new(http.Transport).RoundTrip(r)
 	})

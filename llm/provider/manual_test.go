@@ -58,6 +58,7 @@ func TestManualListsEverySettingAndProvider(t *testing.T) {
 		}
 	}
 	for _, s := range remote.Services() {
-		wantText(t, text, s.Name+"/", s.BaseURL, s.KeyVariable)
+		wantText(t, text, s.Name+"/", s.BaseURL)
+		wantText(t, text, s.KeyVariables...)
 	}
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
-	"github.com/ohfw/ohfw/llm/provider"
 )
 
 func read(t *testing.T, path string) string {
@@ -54,7 +53,7 @@ func signIn(t *testing.T, model string, replace ...string) (llm.Config, *atomic.
 }
 
 func TestExpiredTokenIsRefreshedOnce(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		cfg, refreshes := signIn(t, model, `"client_id"`, `"account": {"n": 1}, "client_id"`)
 		var wg sync.WaitGroup
 		for range 4 {
@@ -62,7 +61,7 @@ func TestExpiredTokenIsRefreshedOnce(t *testing.T) {
 				cfg := cfg
 				var told []string
 				cfg.OnCredential = func(secret string) { told = append(told, secret) }
-				if err := provider.Check(t.Context(), cfg); err != nil {
+				if err := try(t, cfg); err != nil {
 					t.Error(err)
 				}
 				if !slices.Contains(told, "second-access-token") || !slices.Contains(told, "second-refresh-token") {
@@ -79,9 +78,9 @@ func TestExpiredTokenIsRefreshedOnce(t *testing.T) {
 }
 
 func TestRevokedTokenIsRefreshed(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		cfg, refreshes := signIn(t, model, `"2026-`, `"2999-`)
-		if err := provider.Check(t.Context(), cfg); err != nil || refreshes.Load() != 1 {
+		if err := try(t, cfg); err != nil || refreshes.Load() != 1 {
 			t.Errorf("%d refreshes; %v", refreshes.Load(), err)
 		}
 	})
@@ -102,7 +101,7 @@ func TestTokenFileFailures(t *testing.T) {
 	} {
 		cfg, _ := signIn(t, gpt, c.old, c.new)
 		before := read(t, cfg.AuthFile)
-		err := provider.Check(t.Context(), cfg)
+		err := try(t, cfg)
 		wantError(t, err, c.id, c.says, "auth_file")
 		if strings.Contains(err.Error(), "-token") || read(t, cfg.AuthFile) != before {
 			t.Errorf("a token was quoted or the file was changed: %v", err)

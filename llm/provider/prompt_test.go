@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"image"
-	"image/png"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -32,14 +30,15 @@ func messy(seed uint64) *llm.Request {
 		for range r.IntN(2) {
 			m.Images = append(m.Images, llm.Image{MediaType: "image/jpeg", Data: []byte(pick(png, png[:len(png)-20], "junk", ""))})
 		}
-		m.State = json.RawMessage(pick("", "null", "{", `{"owner":"anthropic/claude-test@127.0.0.1","data":[{"type":"text","size":-3},{"type":"tool_use"}]}`))
+		m.State = json.RawMessage(pick("", "null", "{", `{"owner":"anthropic/claude-test@127.0.0.1","data":[{"type":"text","size":-3},{"type":"tool_use"}]}`,
+			`{"owner":"responses/gpt-6-luna@127.0.0.1","images":-1,"data":[{"type":"message","size":-3},{"type":"function_call"},{"type":"message"}]}`))
 		req.Messages = append(req.Messages, m)
 	}
 	return req
 }
 
 func TestAnyConversationIsAcceptedAndLeftAlone(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		s := serve(t, llmtest.Turn{Text: "ok", Repeat: true})
 		m := open(t, s.Config(model))
 		for seed := range uint64(200) {
@@ -56,7 +55,7 @@ func TestAnyConversationIsAcceptedAndLeftAlone(t *testing.T) {
 func TestAnyCutStaysPaired(t *testing.T) {
 	two := llm.Message{Role: llm.RoleAssistant, ToolCalls: []llm.ToolCall{{ID: "a", Name: "x"}, {ID: "b", Name: "x"}}}
 	whole := []llm.Message{user("task"), two, result("b", "for b"), user("meanwhile"), result("a", "for a"), two, result("a", "again a"), result("b", "again b")}
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		s := serve(t, llmtest.Turn{Text: "ok", Repeat: true})
 		m := open(t, s.Config(model))
 		for from := range whole {
@@ -78,7 +77,7 @@ func TestAnyCutStaysPaired(t *testing.T) {
 }
 
 func TestImages(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		shot := result("a", "the page")
 		shot.Images = []llm.Image{{Data: picture()}, {MediaType: "image/png", Data: picture()[:40]}}
 		req := &llm.Request{Messages: []llm.Message{
@@ -111,7 +110,7 @@ func TestToolsThatAnAPIWouldRefuse(t *testing.T) {
 		{Name: "files/read", Schema: json.RawMessage(`{"type":"object","required":null,"properties":{"l":{"type":["null","array"]},"$top":{"type":"integer"}}}`)},
 		{Name: "2" + strings.Repeat("long", 30), Schema: json.RawMessage(`not JSON`)},
 	}
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		s := serve(t, llmtest.Each(func(req *llm.Request) (turn llmtest.Turn) {
 			for _, tool := range req.Tools {
 				turn = turn.And(tool.Name, "{}")
@@ -136,7 +135,7 @@ func FuzzSchemaAndArguments(f *testing.F) {
 	f.Add("a.b", `{"allOf":[{"$ref":"#"},{"required":["a",{}],"properties":{"a":{"type":"array","items":[true]}}}]}`)
 	f.Add("", `{"$ref":"#/properties/a","properties":{"a":{"properties":{"a":{"type":"array"},"b":{"$ref":"#"}}}},"oneOf":[{"$ref":"#/properties/a"}]}`)
 	s := serve(f, llmtest.Turn{Text: "ok", Repeat: true})
-	models := []llm.Model{open(f, s.Config(gpt)), open(f, s.Config(claude))}
+	models := []llm.Model{open(f, s.Config(gpt)), open(f, s.Config(luna)), open(f, s.Config(claude))}
 	f.Fuzz(func(t *testing.T, name, text string) {
 		for _, m := range models {
 			generate(t, m, &llm.Request{
@@ -157,9 +156,10 @@ func TestSettingsOnTheWire(t *testing.T) {
 		has, not string
 	}{
 		{"gpt-5", llm.Config{}, `"include_usage":true},"messages"`, "tools"},
-		{"gpt-5", thinking, `"temperature":0,"top_p":1,"seed":7,"reasoning_effort":"medium","max_completion_tokens":9000`, "max_tokens"},
+		{gpt, thinking, `"temperature":0,"top_p":1,"seed":7,"reasoning_effort":"medium","max_completion_tokens":9000`, "max_tokens"},
+		{luna, thinking, `"store":false,"include":["reasoning.encrypted_content"],"max_output_tokens":9000,"reasoning":{"effort":"medium"},"instructions":"system"`, "seed"},
 		{"ollama/x", tuned, `"max_tokens":9000`, "max_completion_tokens"},
-		{"claude-opus-5", tuned, `"temperature":0`, "top_p"},
+		{"claude-sonnet-4-6", tuned, `"temperature":0`, "top_p"},
 		{"claude-opus-5", thinking, `"thinking":{"type":"adaptive"},"output_config":{"effort":"medium"}`, "temperature"},
 		{"claude-sonnet-4-20250514", thinking, `"thinking":{"type":"enabled","budget_tokens":4500}`, "temperature"},
 		{"claude-opus-5", llm.Config{}, `"system","cache_control":{"type":"ephemeral"}}],"messages":[{"role":"user","content":[{"type":"text","text":"hello","cache_control"`, "thinking"},
@@ -176,7 +176,7 @@ func TestSettingsOnTheWire(t *testing.T) {
 
 // BenchmarkHistory measures a request apart from the network, with 1 KB in each step.
 func BenchmarkHistory(b *testing.B) {
-	for model, reply := range map[string]string{gpt: stop, claude: `{"type":"message","stop_reason":"end_turn"}`} {
+	for model, reply := range map[string]string{gpt: stop, luna: `{"type":"response.completed"}`, claude: `{"type":"message","stop_reason":"end_turn"}`} {
 		for _, steps := range []int{100, 1000} {
 			b.Run(fmt.Sprint(model, "/", steps), func(b *testing.B) {
 				m, req := open(b, llm.Config{Model: model, APIKey: "key", Transport: canned(frames(reply).Body)}), hello()
@@ -195,17 +195,13 @@ func BenchmarkHistory(b *testing.B) {
 
 // A model keeps what it has encoded, which must never stand in for anything else.
 func TestEveryChangeIsSent(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		s := serve(t, llmtest.Turn{Thinking: "hm"}.And("run", `{"a":1}`), llmtest.Turn{Text: "ok", Repeat: true})
 		used, req := open(t, s.Config(model)), hello()
 		req.System, req.Tools = "hello", []llm.Tool{{Name: "run"}}
 		step(t, used, req)
 		call, answer := &req.Messages[1].ToolCalls[0], &req.Messages[2]
-		picture := func(width int) []llm.Image {
-			var data bytes.Buffer
-			_ = png.Encode(&data, image.NewGray(image.Rect(0, 0, width, 1)))
-			return []llm.Image{{Data: data.Bytes()}}
-		}
+		picture := func(width int) []llm.Image { return []llm.Image{{Data: pictureOf(width, 1)}} }
 		more := []llm.Message{{Role: llm.RoleAssistant, Text: "ok"}, user("go on")}
 		for i, change := range []func(){
 			func() {},

@@ -12,7 +12,7 @@ import (
 )
 
 func TestTextCallsAndUsage(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		usage := llm.Usage{PromptTokens: 100, CompletionTokens: 7, CacheReadTokens: 60, CacheWriteTokens: 30}
 		s := serve(t, llmtest.Turn{Text: "Two things to do.", Usage: &usage}.And("run", `{"command":"echo é"}`).And("think", ""), llmtest.Say("Done."))
 		m, req := open(t, s.Config(model)), hello()
@@ -39,6 +39,7 @@ func TestTextCallsAndUsage(t *testing.T) {
 func TestWaysToStreamCalls(t *testing.T) {
 	const a, b = `"function":{"name":"a","arguments":"{\"x\":"}`, `"function":{"name":"b","arguments":"{\"y\":"}`
 	const one, two = `"function":{"arguments":"1}"}`, `"function":{"arguments":"2}"}`
+	const wholeA, wholeB = `"function":{"name":"a","arguments":"{\"x\":1}"}`, `"function":{"name":"b","arguments":"{\"y\":2}"}`
 	for name, pieces := range map[string][]string{
 		"all at index 0":        {`"index":0,"id":"p",` + a, `"index":0,` + one, `"index":0,"id":"q",` + b, `"index":0,` + two},
 		"no index":              {`"id":"p",` + a, one, `"id":"q",` + b, two},
@@ -49,6 +50,9 @@ func TestWaysToStreamCalls(t *testing.T) {
 		"one id for both":       {`"index":0,"id":"p",` + a, `"index":0,` + one, `"index":1,"id":"p",` + b, `"index":1,"id":"p",` + two},
 		"a new id on each part": {`"index":0,"id":"p",` + a, `"index":0,"id":"r",` + one, `"index":1,"id":"q",` + b, `"index":1,"id":"s",` + two},
 		"name on each part":     {`"index":0,"id":"p",` + a, `"index":0,"id":"p","function":{"name":"a","arguments":"1}"}`, `"index":1,"id":"q",` + b, `"index":1,` + two},
+		"all the text so far":   {`"index":0,"id":"p",` + a, `"index":0,` + wholeA, `"index":1,"id":"q",` + b, `"index":1,"function":{"arguments":"{\"y\":2"}`, `"index":1,` + wholeB},
+		"the whole once more":   {`"index":0,"id":"p",` + a, `"index":0,` + one, `"index":0,"id":"p",` + wholeA, `"index":1,"id":"q",` + b, `"index":1,` + two, `"index":1,` + wholeB},
+		"{} before and after":   {`"index":0,"id":"p","function":{"name":"a","arguments":"{}"}`, `"index":0,"id":"p",` + wholeA, `"index":1,"id":"q",` + wholeB, `"index":1,"function":{"arguments":"{}"}`},
 		"objects as arguments":  {`"id":"p","function":{"name":"a","arguments":{"x":1}}`, `"id":"q","function":{"name":"b","arguments":{"y":2}}`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,6 +94,8 @@ func TestHarmlessOddities(t *testing.T) {
 		"a null error":                        {gpt, frames(hi, stop, `{"error":null,`+usage+`}`).Body},
 		"content in parts":                    {gpt, frames(delta(`"content":[{"type":"text","text":"hi"}]`), stop, `{`+usage+`}`).Body},
 		"not streamed":                        {gpt, "{\n" + `"choices":[{"message":{"content":"hi"},"finish_reason":"stop"}],` + usage + "\n}"},
+		"not streamed, Responses": {luna,
+			`{"object":"response","status":"completed","output":[{"type":"message","content":[{"text":"hi"}]}],"usage":{"input_tokens":5,"output_tokens":2}}`},
 		"not streamed, Anthropic": {claude,
 			`{"type":"message","content":[{"type":"text","text":"hi"}],"stop_reason":"end_turn","usage":{"input_tokens":5,"output_tokens":2}}`},
 	} {
@@ -103,10 +109,10 @@ func TestHarmlessOddities(t *testing.T) {
 }
 
 func TestBadArgumentsAndReusedIDs(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		s := serve(t)
 		m, req, seen := open(t, s.Config(model)), hello(), map[string]bool{}
-		for _, arguments := range []string{`{"command": "ls`, `[1]`, `null`, `{"a":"\ud800"}`, `{}{}`} {
+		for _, arguments := range []string{`{"command": "ls`, `[1]`, `null`, `{"a":"\ud800"}`, `{"a":1}{}`} {
 			s.Add(llmtest.Turn{Calls: []llm.ToolCall{{ID: "same", Name: "no such.tool", Arguments: arguments}}})
 			c := step(t, m, req).ToolCalls[0]
 			if c.Arguments != arguments || seen[c.ID] {
@@ -121,7 +127,7 @@ func TestBadArgumentsAndReusedIDs(t *testing.T) {
 }
 
 func TestCallCutByTheOutputLimit(t *testing.T) {
-	both(t, func(t *testing.T, model string) {
+	eachProtocol(t, func(t *testing.T, model string) {
 		s := serve(t, llmtest.Turn{Truncated: true}.And("a", "{}").And("wipe", ""))
 		if got := generate(t, open(t, s.Config(model)), hello()); !got.Truncated || len(got.ToolCalls) != 1 {
 			t.Errorf("got %+v", got)
@@ -130,10 +136,10 @@ func TestCallCutByTheOutputLimit(t *testing.T) {
 }
 
 func TestReasoningGoesBackAfterAResume(t *testing.T) {
-	for _, model := range []string{claude, "anthropic/claude-sonnet-4-5", "deepseek/deepseek-test", "gemini/gemini-test"} {
+	for _, model := range []string{luna, claude, "anthropic/claude-sonnet-4-5", "deepseek/deepseek-test", "gemini/gemini-test"} {
 		t.Run(model, func(t *testing.T) {
 			thought := llmtest.Turn{Thinking: "Let me <think> it over.", Text: "Looking."}.And("a", "{}").And("b", "{}")
-			s := serve(t, thought, thought, llmtest.Say("done"), llmtest.Say("other"), llmtest.Say("other"))
+			s := serve(t, thought, thought, llmtest.Say("done"), llmtest.Turn{Text: "other", Repeat: true})
 			cfg, req := s.Config(model), hello()
 			cfg.ReasoningEffort = "High"
 			for range 3 {
@@ -147,7 +153,7 @@ func TestReasoningGoesBackAfterAResume(t *testing.T) {
 
 			// Other models take over in the middle of the calls.
 			req.Messages = req.Messages[:len(req.Messages)-1]
-			for _, cfg.Model = range []string{"anthropic/claude-haiku-4-5", "openai/other"} {
+			for _, cfg.Model = range []string{"anthropic/claude-haiku-4-5", "openai/gpt-6.2-sol", "openai/other"} {
 				generate(t, open(t, cfg), req)
 				if body := string(last(s).Body); strings.Contains(body, "it over") || strings.Contains(body, "signature") {
 					t.Errorf("%s was sent %s", cfg.Model, body)
@@ -205,10 +211,14 @@ func TestCost(t *testing.T) {
 		usage llm.Usage
 		want  float64
 	}{
-		"listed":            {llm.Config{Model: "claude-sonnet-4-6"}, used, 0.18 + 0.06 + 0.15 + 0.15},
-		"a snapshot":        {llm.Config{Model: "gpt-5-2025-08-07"}, used, 0.125 + 0.025 + 0.1},
-		"a long prompt":     {llm.Config{Model: "gpt-5.4"}, used, 0.5 + 0.1 + 0.225},
-		"a longer name":     {llm.Config{Model: "gpt-5-pro"}, used, unknown},
+		"listed":          {llm.Config{Model: "claude-sonnet-4-6"}, used, 0.18 + 0.06 + 0.15 + 0.15},
+		"a snapshot":      {llm.Config{Model: "gpt-5-2025-08-07"}, used, 0.125 + 0.025 + 0.1},
+		"a long prompt":   {llm.Config{Model: "gpt-5.4"}, used, 0.5 + 0.1 + 0.225},
+		"a longer name":   {llm.Config{Model: "gpt-5-unheard-of"}, used, unknown},
+		"a regional host": {llm.Config{Model: "gpt-5.4", BaseURL: "https://eu.api.openai.com/v1"}, used, 1.1 * (0.5 + 0.1 + 0.225)},
+		"cache prices": {llm.Config{
+			Model: "ollama/x", InputCostPerToken: new(1e-6), OutputCostPerToken: new(2e-6), CacheReadCostPerToken: new(1e-7), CacheWriteCostPerToken: new(3e-6),
+		}, used, 0.06 + 0.02 + 0.12 + 0.02},
 		"another server":    {llm.Config{Model: "gpt-5", BaseURL: "http://gateway.test/v1"}, used, unknown},
 		"no usage reported": {llm.Config{Model: "gpt-5"}, llm.Usage{}, unknown},
 		"from the server":   {llm.Config{Model: "openrouter/x/y"}, billed, 0.5},
@@ -232,9 +242,12 @@ func FuzzStream(f *testing.F) {
 	f.Add(frames(`{"type":"message_start","message":{"id":"m"}}`, `{"type":"content_block_start","index":0,"content_block":{"type":"thinking"}}`,
 		`{"type":"content_block_start","index":1,"content_block":{"type":"tool_use","input":{}}}`,
 		`{"type":"content_block_delta","index":1,"delta":{"partial_json":"{"}}`, `{"type":"message_delta","delta":{"stop_reason":"max_tokens"}}`).Body)
+	f.Add(frames(`{"type":"response.output_item.done","output_index":0,"item":{"type":"reasoning","id":"r","encrypted_content":"e"}}`,
+		`{"type":"response.output_text.delta","output_index":1,"delta":"<think>a</think>b"}`,
+		`{"type":"response.completed","response":{"output":[{"type":"function_call","call_id":"c","name":"a","arguments":"{}"}]}}`).Body)
 	f.Add(`{"error":{"code":429,"message":[{"detail":"x"}]}}`)
 	f.Fuzz(func(t *testing.T, stream string) {
-		for _, model := range []string{gpt, claude} {
+		for _, model := range []string{gpt, luna, claude} {
 			m, req := open(t, llm.Config{Model: model, APIKey: "key", NumRetries: new(0), Transport: canned(stream)}), hello()
 			if _, err := m.Generate(t.Context(), req); err != nil {
 				if llm.IDOf(err) == "" {

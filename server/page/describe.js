@@ -145,6 +145,9 @@ const clocks = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCyc
 /** @type {(n: unknown) => string} */
 export const count = (n) => counts.format(typeof n === "number" ? n : 0);
 
+/** Follows a count of prompt tokens, and says how many of them came from the cache. @type {(n: unknown) => string} */
+export const cached = (n) => (n ? ` (${count(n)} cached)` : "");
+
 /** @type {(n: number, noun: string) => string} */
 export const plural = (n, noun) => (n === 1 ? noun : `${noun}s`);
 

@@ -1,7 +1,7 @@
 // The selected event in full, with its action or answer and the chain that led to it.
 
 import { clip, get } from "./api.js";
-import { answered, chip, clock, concerned, count, dollars, gist, handling, isProse, parentOf, text } from "./describe.js";
+import { answered, cached, chip, clock, concerned, count, dollars, gist, handling, isProse, parentOf, text } from "./describe.js";
 import { button, byId, el, fields, fill } from "./dom.js";
 
 /**
@@ -67,7 +67,7 @@ function images(payload) {
 function usage(e) {
   const [reply, cost] = [e.llm_metrics?.token_usages?.[0], e.llm_metrics?.accumulated_cost];
   if (!reply) return false;
-  const parts = [text(reply.model), `${count(reply.prompt_tokens)} tokens in, ${count(reply.completion_tokens)} out`, typeof cost === "number" && cost > 0 && `${dollars(cost)} so far`];
+  const parts = [text(reply.model), `${count(reply.prompt_tokens)} tokens in${cached(reply.cache_read_tokens)}, ${count(reply.completion_tokens)} out`, typeof cost === "number" && cost > 0 && `${dollars(cost)} so far`];
   return el("p", "dim", parts.filter(Boolean).join(" · "));
 }
 

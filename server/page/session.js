@@ -1,7 +1,7 @@
 // One session: its header, timeline, filters, approvals and message box.
 
 import { away, clip, follow, get, post } from "./api.js";
-import { age, answered, concerned, count, dollars, parentOf, plural, stateName, stateTone, text } from "./describe.js";
+import { age, answered, cached, concerned, count, dollars, parentOf, plural, stateName, stateTone, text } from "./describe.js";
 import { argumentList, showDetail } from "./detail.js";
 import { attempt, button, byId, coalesce, control, el, fill, notify, sleep } from "./dom.js";
 import { Log, Matches } from "./rows.js";
@@ -178,7 +178,7 @@ export class Session {
       el("span", `chip ${stateTone(agent.state)}`, stateName(agent.state)),
       fact(count(events), plural(events, "event")),
       agent.iterations > 0 && fact(count(agent.iterations), plural(agent.iterations, "step")),
-      used && el("span", "", el("b", "", count(agent.prompt_tokens)), " tokens in, ", el("b", "", count(agent.completion_tokens)), " out"),
+      used && el("span", "", el("b", "", count(agent.prompt_tokens)), ` tokens in${cached(agent.cache_read_tokens)}, `, el("b", "", count(agent.completion_tokens)), " out"),
       used && (agent.cost_unknown && !agent.cost ? el("span", "", "price unknown") : fact(dollars(agent.cost), agent.cost_unknown ? "or more" : "")),
       this.#link());
     fill(byId("reason"), agent.reason);
