@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/arguments"
 	"github.com/ohfw/ohfw/internal/output"
 	"github.com/ohfw/ohfw/internal/rawjson"
 	"github.com/ohfw/ohfw/llm"
@@ -27,22 +27,29 @@ func (t *turn) record(box *toolbox, reply *llm.Reply, totals Totals) ([]core.Eve
 	events := make([]core.Event, len(reply.ToolCalls))
 	for i, call := range reply.ToolCalls {
 		e, cut := &events[i], reply.Truncated && i == len(events)-1
-		kind, args, err := box.resolve(call, cut, t.c.registry)
+		kind, args, err := box.resolve(&call, cut, t.c.registry)
+		// The stream would miss a secret that is cut in two, or escaped twice.
+		secrets := t.c.stream.Secrets()
+		hide := func(text string) string {
+			if secrets.Empty() {
+				return text
+			}
+			return arguments.Hide(text, secrets.Hide)
+		}
 		if err == nil {
 			*e = t.run.action(kind, args, t.prompt)
 		} else {
 			*e = core.Failure(err)
-			e.About = core.RefTo(t.prompt)
+			e.Content, e.About = hide(e.Content), core.RefTo(t.prompt)
 		}
-		// The stream would miss a secret that is cut in two, or escaped twice.
-		switch secrets := t.c.stream.Secrets(); {
+		switch {
 		case err != nil:
-			call.Name = cmp.Or(clip(secrets.Hide(call.Name), 256), "unnamed")
-			call.Arguments = clip(secrets.Hide(call.Arguments), output.Limit)
+			call.Name = cmp.Or(clip(hide(call.Name), 256), "unnamed")
+			call.Arguments = clip(hide(call.Arguments), output.Limit)
 		case string(args) == call.Arguments:
 			call.Arguments = ""
-		case !secrets.Empty():
-			call.Arguments = string(secrets.HideObject(core.Object(strings.TrimSpace(call.Arguments))))
+		default:
+			call.Arguments = string(secrets.HideObject(core.Object(call.Arguments)))
 		}
 		e.More = withCall(more, call, len(events)).Object()
 		more = more[:0]

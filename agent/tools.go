@@ -1,14 +1,11 @@
 package agent
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/internal/rawjson"
-	"github.com/ohfw/ohfw/internal/suggest"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/registry"
 )
@@ -18,8 +15,14 @@ type toolbox struct {
 	listed  []registry.Tool // what it was made from
 	system  string
 	offered []llm.Tool
-	byName  map[string]registry.Tool
+	byName  map[string]*offer
 	size    int
+}
+
+// offer is a tool that the model may call.
+type offer struct {
+	registry.Tool
+	repair func(given core.Object) (core.Object, error)
 }
 
 type toolboxes struct {
@@ -53,7 +56,7 @@ func (t *turn) toolbox() *toolbox {
 }
 
 func (c *Controller) newToolbox(listed []registry.Tool, depth int) *toolbox {
-	box := &toolbox{listed: listed, byName: map[string]registry.Tool{}}
+	box := &toolbox{listed: listed, byName: map[string]*offer{}}
 	own := []registry.Tool{finishTool, rejectTool}
 	if c.cfg.Condenser.OfferTool {
 		own = append(own, condenseTool)
@@ -72,7 +75,7 @@ func (c *Controller) newToolbox(listed []registry.Tool, depth int) *toolbox {
 				tool.Name += "_tool"
 			}
 		}
-		box.byName[tool.Name] = tool
+		box.byName[tool.Name] = &offer{Tool: tool, repair: tool.Repairer()}
 		box.offered = append(box.offered, llm.Tool{Name: tool.Name, Description: tool.Description, Schema: json.RawMessage(tool.Schema)})
 		box.size += len(tool.Name) + len(tool.Description) + len(tool.Schema)
 	}
@@ -92,53 +95,4 @@ func (box *toolbox) record(withTools bool) core.Object {
 		}
 	}
 	return core.ObjectOf(args)
-}
-
-// resolve returns the action that a call asks for, or what to tell the model instead.
-// cut says that the reply ended within the call.
-func (box *toolbox) resolve(call llm.ToolCall, cut bool, r *registry.Registry) (kind string, args core.Object, err error) {
-	tool, ok := box.byName[call.Name]
-	if !ok {
-		return "", "", box.unknown(call.Name)
-	}
-	given := core.Object(cmp.Or(strings.TrimSpace(call.Arguments), "{}"))
-	switch err := given.Check(); {
-	case cut && (err != nil || given == "{}"):
-		return "", "", core.Errorf(core.ErrTooLarge, cutCall)
-	case err != nil:
-		return "", "", core.Errorf(core.ErrInvalidArguments, "The call did not run, because its arguments are not a JSON object: %v. Call %s again with valid JSON.", err, call.Name)
-	case len(given) > core.MaxEventSize/4:
-		return "", "", core.Errorf(core.ErrTooLarge, "The call did not run, because its arguments are over 4 MiB. Do the work in smaller calls.")
-	}
-	switch {
-	case tool.Kind == core.KindFinish:
-		return tool.Kind, core.ObjectOf(core.FinishArgs{FinalThought: given.String("message")}), nil
-	case tool.Kind == core.KindReject:
-		return tool.Kind, core.ObjectOf(core.RejectArgs{Outputs: core.Object("").With("reason", given.String("reason"))}), nil
-	case tool.Kind == core.KindCondensationRequest:
-		return tool.Kind, "{}", nil
-	case tool.Kind == core.KindBrowseInteractive && given.String("code") != "" && given.Get("browser_actions") == "":
-		return tool.Kind, given.Without("code").With("browser_actions", given.String("code")), nil // as OpenHands' tool has it
-	case tool.Kind == core.KindEdit && given.String("command") == core.EditView && r.Supports(core.KindRead):
-		var read rawjson.Builder
-		for name, value := range given.All() {
-			if (name == "path" || name == "view_range") && value != "null" {
-				read = read.Field(name, value)
-			}
-		}
-		return core.KindRead, read.Text("impl_source", "oh_aci").Object(), nil
-	}
-	return tool.Kind, tool.Arguments(given), nil
-}
-
-func (box *toolbox) unknown(name string) error {
-	names := make([]string, len(box.offered))
-	for i, t := range box.offered {
-		names[i] = t.Name
-	}
-	hint := ""
-	if near := suggest.Closest(clip(name, 256), names); near != "" {
-		hint = " Did you mean " + near + "?"
-	}
-	return core.Errorf(core.ErrUnsupported, "There is no tool named %.80q, so nothing ran.%s The tools are: %s.", name, hint, cmp.Or(strings.Join(names, ", "), "none"))
 }

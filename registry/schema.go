@@ -1,16 +1,18 @@
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/internal/suggest"
+	"github.com/ohfw/ohfw/internal/arguments"
+	"github.com/ohfw/ohfw/internal/rawjson"
 )
 
 // schema checks the arguments of one kind.
@@ -22,6 +24,8 @@ type schema struct {
 	flat   bool
 	closed bool // no arguments but the listed ones
 	types  map[string][]string
+	// words says why arguments are refused.
+	words func() *arguments.Schema
 }
 
 // commonArgs are what OpenHands puts on actions of any kind.
@@ -48,6 +52,7 @@ func compileSchema(text core.Object) (*schema, error) {
 	if s.resolved, err = s.root.Resolve(nil); err != nil {
 		return nil, err
 	}
+	s.words = sync.OnceValue(func() *arguments.Schema { return arguments.Compile(text) })
 	s.closed = text.Get("additionalProperties") == "false"
 	s.flat = s.root.Types == nil && (s.closed || s.root.AdditionalProperties == nil) &&
 		onlyKeywords(text, "type", "properties", "required", "additionalProperties")
@@ -77,7 +82,7 @@ func (s *schema) ignores(name string, null bool) bool {
 	return null && !slices.Contains(s.root.Required, name)
 }
 
-// glance settles what it can without decoding. If it reports neither valid nor
+// glance accepts what it can without decoding. If it reports neither valid nor
 // an error, validate decides.
 func (s *schema) glance(args core.Object) (valid bool, err error) {
 	valid = s.flat
@@ -91,14 +96,12 @@ func (s *schema) glance(args core.Object) (valid bool, err error) {
 		case s.ignores(name, value == "null"):
 		case s.root.Properties[name] != nil:
 			valid = valid && hasType(value, s.types[name])
-		case s.closed && s.flat:
-			return false, s.unknown(name)
+		case s.closed:
+			valid = false
 		}
 	}
 	for _, name := range s.root.Required {
-		if !seen[name] {
-			return false, fmt.Errorf("%q is required", name)
-		}
+		valid = valid && seen[name]
 	}
 	return valid, nil
 }
@@ -117,14 +120,6 @@ func hasType(value string, types []string) bool {
 		return slices.Contains(types, "null")
 	}
 	return slices.Contains(types, "number") || slices.Contains(types, "integer") && !strings.ContainsAny(value, ".eE")
-}
-
-func (s *schema) unknown(name string) error {
-	known := slices.Sorted(maps.Keys(s.root.Properties))
-	if near := suggest.Closest(name, known); near != "" {
-		return fmt.Errorf("there is no argument %.80q; did you mean %q", name, near)
-	}
-	return fmt.Errorf("there is no argument %.80q; the arguments are [%s]", name, strings.Join(known, ", "))
 }
 
 // maxValues bounds the arguments that are decoded, where two bytes can take hundreds.
@@ -149,13 +144,20 @@ func (s *schema) validate(args core.Object) error {
 	if len(args) > maxValues && countValues(args) > maxValues {
 		return fmt.Errorf("they hold over %d names and values, the limit for checking them; pass large data in a file", maxValues)
 	}
+	var judged rawjson.Builder
+	for name, value := range args.All() {
+		if !s.ignores(name, value == "null") {
+			judged = judged.Field(name, value)
+		}
+	}
+	args = cmp.Or(judged.Object(), "{}")
 	var values map[string]any
-	if err := args.Decode(&values); err != nil {
+	if args.Decode(&values) != nil {
+		return errors.New("they hold a number that is too large to check; pass it as a string")
+	}
+	err := s.resolved.Validate(values)
+	if errors.Unwrap(err) == nil { // A fault in the arguments is wrapped in its place. Any other is the schema's.
 		return err
 	}
-	maps.DeleteFunc(values, func(name string, value any) bool { return s.ignores(name, value == nil) })
-	if err := s.resolved.Validate(values); err != nil {
-		return errors.New(strings.NewReplacer("validating root: ", "", "validating /properties/", "").Replace(err.Error()))
-	}
-	return nil
+	return s.words().Explain(args)
 }

@@ -19,6 +19,8 @@ type Tool struct {
 	core.Tool
 	Kind   string
 	Plugin string
+
+	entry *entry // nil unless a registry listed the tool
 }
 
 // Arguments returns the action's arguments for those that a model gave.
@@ -50,7 +52,7 @@ func (e *entry) tool(t core.Tool) Tool {
 	t.Name = strings.Map(inToolName, cmp.Or(t.Name, e.Kind))
 	t.Name = t.Name[:min(len(t.Name), maxToolName)]
 	t.Schema = cmp.Or(t.Schema, `{"type":"object"}`)
-	return Tool{Tool: t, Kind: e.Kind, Plugin: e.plugin.Name}
+	return Tool{Tool: t, Kind: e.Kind, Plugin: e.plugin.Name, entry: e}
 }
 
 func (e *entry) offered() bool { return !e.Hidden && e.Unavailable == "" }

@@ -84,7 +84,7 @@ func Handle[A any](kind, description string, fn func(ctx context.Context, call *
 				err = plainIntegers(call.Args).Decode(&args)
 			}
 			if err != nil {
-				return Result{}, core.Errorf(core.ErrInvalidArguments, "invalid arguments for %q: %v", kind, err)
+				return Result{}, core.Errorf(core.ErrInvalidArguments, "Invalid arguments for %q: %s", kind, whyNot[A](call.Args, err))
 			}
 			return fn(ctx, call, args)
 		},

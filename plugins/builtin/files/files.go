@@ -104,7 +104,7 @@ func (a *action) edit(args core.EditArgs) (sdk.Result, error) {
 		})
 	case core.EditReplace:
 		if args.NewStr == "" && (args.Content != "" || args.FileText != nil && *args.FileText != "") {
-			return sdk.Result{}, invalid("str_replace takes the new text in new_str, not in file_text or content, so nothing was changed")
+			return sdk.Result{}, invalid("str_replace takes the new text in new_str and nowhere else, so nothing was changed")
 		}
 		return a.change(args.Path, false, func(f *file) (splice, error) { return replace(f, args.OldStr, args.NewStr) })
 	case core.EditInsert:

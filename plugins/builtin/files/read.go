@@ -78,7 +78,11 @@ func (a *action) view(f *file, args core.ReadArgs) (string, error) {
 		return "", invalid("view_range must be two numbers, the first and last line, such as [1, 40]")
 	}
 	if from < 0 || from >= max(total, 1) || to != -1 && to <= from {
-		return "", invalid("that range selects no lines: %s has lines 1 to %d (view_range counts from 1, start and end from 0)", f.path, total)
+		counting := "start and end count from 0"
+		if len(args.ViewRange) > 0 {
+			counting = "view_range counts from 1"
+		}
+		return "", invalid("that range selects no lines: %s has lines 1 to %d (%s)", f.path, total, counting)
 	}
 	if to == -1 {
 		to = total

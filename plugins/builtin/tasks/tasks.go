@@ -23,9 +23,9 @@ const description = "Keep a task list for work of several steps. \"plan\" replac
 const (
 	actionSchema = `{"type":"object","additionalProperties":false,"properties":{` +
 		`"command":{"type":"string","enum":["view","plan"]},"task_list":{"type":"array","items":{"type":"object"}}}}`
-	toolSchema = `{"type":"object","required":["command"],"properties":{"command":{"type":"string","enum":["view","plan"]},` +
+	toolSchema = `{"type":"object","properties":{"command":{"type":"string","enum":["view","plan"]},` +
 		`"task_list":{"type":"array","description":"the whole list, for plan","items":{"type":"object","required":["title","status"],"properties":{` +
-		`"id":{"type":"string"},"title":{"type":"string"},"status":{"type":"string","enum":["todo","in_progress","done"]},"notes":{"type":"string"}}}}}}`
+		`"id":{"type":"string"},"title":{"type":"string"},"status":{"type":"string","enum":["todo","in_progress","done"],"default":"todo"},"notes":{"type":"string"}}}}}}`
 )
 
 // maxText bounds a list, so that a model can be shown all of it.

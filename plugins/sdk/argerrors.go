@@ -1,0 +1,96 @@
+package sdk
+
+import (
+	"encoding"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/ohfw/ohfw/core"
+)
+
+// whyNot says in JSON's terms why args did not decode as an A. err is the decoder's error.
+func whyNot[A any](args core.Object, err error) string {
+	// Few errors name their field, so each argument is tried alone.
+	for name, value := range args.All() {
+		alone := plainIntegers(onlyField(name, value)).Decode(new(A))
+		if alone != nil && alone.Error() == err.Error() {
+			return explain(name, value, err)
+		}
+	}
+	return explain("arguments", string(args), err)
+}
+
+func explain(name, value string, err error) string {
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Sprintf("%.200q must be %s, not %s.", pathIn(name, value, mistyped.Field), wanted(mistyped.Type), found(mistyped.Value))
+	}
+	if bad, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Sprintf(`%.80q needs a time such as "2030-01-31T09:00:00Z", not %.80q.`, name, bad.Value)
+	}
+	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return fmt.Sprintf("%.80q needs base64 text, and holds other text.", name)
+	}
+	return fmt.Sprintf("%.80q cannot be read: %s.", name, strings.TrimPrefix(err.Error(), "json: "))
+}
+
+// pathIn returns the path to a field within an argument. The decoder's own path also
+// names embedded structs, which JSON does not have.
+func pathIn(name, value, decoderPath string) string {
+	path, text := name, strings.ToLower(value)
+	inside := false
+	for step := range strings.SplitSeq(decoderPath, ".") {
+		if inside && strings.Contains(text, `"`+strings.ToLower(step)+`"`) {
+			path += "." + step
+		}
+		inside = inside || strings.EqualFold(step, name)
+	}
+	if value[0] == '[' {
+		return name + "[]" + strings.TrimPrefix(path, name)
+	}
+	return path
+}
+
+// wanted describes the JSON that decodes as t.
+func wanted(t reflect.Type) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	zero := reflect.Zero(t)
+	switch {
+	case t.Kind() == reflect.String || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+		return "a string"
+	case t.Kind() == reflect.Bool:
+		return "a boolean"
+	case zero.CanInt():
+		most := int64(math.MaxInt64) >> (64 - t.Bits())
+		return fmt.Sprintf("an integer from %d to %d", -most-1, most)
+	case zero.CanUint():
+		return fmt.Sprintf("an integer from 0 to %d", uint64(math.MaxUint64)>>(64-t.Bits()))
+	case zero.CanFloat():
+		return fmt.Sprintf("a number that fits %d bits", t.Bits())
+	case t == reflect.TypeFor[[]byte]():
+		return "a string in base64"
+	case t.Kind() == reflect.Slice || t.Kind() == reflect.Array:
+		return "an array"
+	}
+	return "an object"
+}
+
+// found rewords what the decoder says that it found: "bool", "array", "number 1.5" and so on.
+func found(value string) string {
+	switch {
+	case value == "bool":
+		return "a boolean"
+	case value == "array" || value == "object":
+		return "an " + value
+	case strings.HasPrefix(value, "number "):
+		return fmt.Sprintf("the %.80s", value)
+	}
+	return "a " + value
+}
