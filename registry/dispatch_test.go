@@ -102,10 +102,12 @@ func TestArgumentsAreChecked(t *testing.T) {
 	for args, want := range map[core.Object]string{
 		`{"text":"a","n":1.0,"list":["b"]}`:                       "",
 		`{"text":"a","n":null,"thought":"hm","security_risk":-1}`: "",
-		`{}`:                      `"text" is required`,
-		`{"text":null}`:           "text",
-		`{"text":"a","n":1.5}`:    "integer",
-		`{"text":"a","list":[1]}`: "list",
+		`{}`:                     `"text" is required`,
+		`{"text":null}`:          `Invalid arguments for "echo": "text" must be a string, not null. It takes text (required: a string), list (an array of strings), n (an integer) and path (a string).`,
+		`{"text":"a","n":1.5}`:   `"n" must be an integer, not the number 1.5.`,
+		`{"text":"a","n":"1"}`:   `"n" must be an integer, not the string "1".`,
+		`{"text":"a","n":1e999}`: "a number that is too large",
+		`{"text":"a","n":null,"thought":1,"list":[1]}`: `"list[0]" must be a string, not the number 1.`,
 		`{"Text":"a"}`:            `did you mean "text"`,
 		`{"text":"a","text":"b"}`: "twice",
 	} {

@@ -27,7 +27,7 @@ func (t Tool) Repairer() func(given core.Object) (core.Object, error) {
 
 type repairer struct {
 	tool *arguments.Schema
-	kind *schema // set if the tool lists its own choice of the kind's arguments
+	kind *schema // set if the tool narrows it
 }
 
 func (t Tool) newRepairer() *repairer {
@@ -35,11 +35,19 @@ func (t Tool) newRepairer() *repairer {
 		return &repairer{tool: arguments.Compile(t.Schema)}
 	}
 	r := &repairer{tool: arguments.Compile(t.Schema, commonArgs...)}
-	listsAll := t.Schema.Get("properties") != "" && t.Schema.Get("additionalProperties") == "" && t.Schema.Get("patternProperties") == ""
-	if listsAll && t.entry != nil && t.Schema != t.entry.Schema {
+	if t.narrowsKind() {
 		r.kind, _ = t.entry.schema() // If that is broken, the dispatcher says so.
 	}
 	return r
+}
+
+// narrowsKind reports whether a tool lists its own choice of arguments, and invites no others.
+func (t Tool) narrowsKind() bool {
+	if t.entry == nil || t.Schema == t.entry.Schema || t.Schema.Get("properties") == "" {
+		return false
+	}
+	additional := t.Schema.Get("additionalProperties")
+	return (additional == "" || additional == "false") && t.Schema.Get("patternProperties") == ""
 }
 
 // wrappers are the names under which models send all of their arguments as one.

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
@@ -82,31 +80,9 @@ func (d *Dispatcher) admit(j *job, t *table, call *core.Call) error {
 		}, func(context.Context) error { return schema.validate(args) })
 	}
 	if err != nil {
-		return invalidArguments(j.calledAs(), err)
+		return j.refusal(e, err)
 	}
 	return d.checkSecrets(j, call)
-}
-
-// invalidFor starts the error for arguments that do not fit. The SDK starts its own alike.
-const invalidFor = "Invalid arguments for %q: "
-
-func invalidArguments(name string, why any) error {
-	return core.Errorf(core.ErrInvalidArguments, invalidFor+"%v", name, why)
-}
-
-// calledAs returns the name of the tool that a model called, or else the action's kind.
-func (j *job) calledAs() string {
-	return cmp.Or(j.action.More.Object(core.FieldToolCall).String("function_name"), j.action.Action)
-}
-
-// inCallersTerms puts the tool's name in place of the kind where a handler refuses
-// its arguments. A handler knows only the kind.
-func (j *job) inCallersTerms(err error) error {
-	why, refused := strings.CutPrefix(err.Error(), fmt.Sprintf(invalidFor, j.action.Action))
-	if refused && errors.Is(err, core.ErrInvalidArguments) {
-		return invalidArguments(j.calledAs(), why)
-	}
-	return err
 }
 
 func (d *Dispatcher) handle(j *job, e *entry, call core.Call) (core.Event, error) {

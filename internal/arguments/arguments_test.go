@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -218,6 +219,10 @@ func TestHostileInputEnds(t *testing.T) {
 	}
 }
 
+// unjudged finds what the validator is no oracle for: numbers that it rounds, an older
+// draft's tuples, and keywords that change what others mean.
+var unjudged = regexp.MustCompile(`\d[eE]|[\d.]{16}|"items"\s*:\s*\[|\$schema|\$id`)
+
 // holds checks Repair against the validator, which is asked only about schemas that it can finish.
 func holds(t *testing.T, schema, args core.Object) {
 	t.Helper()
@@ -232,7 +237,7 @@ func holds(t *testing.T, schema, args core.Object) {
 	}
 	var parsed jsonschema.Schema
 	var value any
-	if strings.Count(string(schema), "$ref") > 6 || schema.Decode(&parsed) != nil || args.Decode(&value) != nil {
+	if unjudged.MatchString(string(schema+args)) || strings.Count(string(schema), "$ref") > 6 || schema.Decode(&parsed) != nil || args.Decode(&value) != nil {
 		return
 	}
 	resolved, unusable := parsed.Resolve(nil)

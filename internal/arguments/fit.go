@@ -2,7 +2,6 @@ package arguments
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -39,7 +38,7 @@ func (s *Schema) Explain(args core.Object) error {
 	w := s.walk(explaining, args)
 	_, f := w.fit(s.root, string(args))
 	if f == nil || w.budget < 0 {
-		return errors.New("the schema does not allow these values together." + s.usage())
+		return &Refusal{Fault: "the schema does not allow these values together.", Usage: s.usage()}
 	}
 	return s.refusal(f)
 }

@@ -1,7 +1,6 @@
 package arguments
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +9,14 @@ import (
 	"github.com/ohfw/ohfw/internal/rawjson"
 	"github.com/ohfw/ohfw/internal/suggest"
 )
+
+// Refusal is the error for arguments that do not fit.
+type Refusal struct {
+	Fault string // what was given and what is needed
+	Usage string // the arguments that the schema lists, if any
+}
+
+func (r *Refusal) Error() string { return strings.TrimSpace(r.Fault + " " + r.Usage) }
 
 // fault is why a value does not fit. It is put into words only if it is reported.
 type fault struct {
@@ -79,7 +86,7 @@ func (s *Schema) refusal(f *fault) error {
 	default:
 		text = subject + " must be " + describe(f.wants...) + ", not " + given(f.given) + "."
 	}
-	return errors.New(text + s.usage())
+	return &Refusal{Fault: text, Usage: s.usage()}
 }
 
 func (s *Schema) unknown(f *fault) string {
@@ -114,7 +121,7 @@ func (s *Schema) usage() string {
 			optional = append(optional, name)
 		}
 	}
-	return " It takes " + list(append(required, optional...), " and ", func(name string) string {
+	return "It takes " + list(append(required, optional...), " and ", func(name string) string {
 		if s.root.required[name] {
 			return name + " (required: " + describe(s.listed[name]) + ")"
 		}

@@ -14,46 +14,55 @@ import (
 	"github.com/ohfw/ohfw/core"
 )
 
-// whyNot says in JSON's terms why args did not decode as an A. err is the decoder's error.
+// whyNot says in JSON's terms why args do not decode as an A. err is the decoder's error.
 func whyNot[A any](args core.Object, err error) string {
 	// Few errors name their field, so each argument is tried alone.
 	for name, value := range args.All() {
 		alone := plainIntegers(onlyField(name, value)).Decode(new(A))
-		if alone != nil && alone.Error() == err.Error() {
-			return explain(name, value, err)
+		if alone == nil {
+			continue
 		}
+		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](alone); ok {
+			return fmt.Sprintf("%s must be %s, not %s.", place[A](name, value, mistyped.Field), wanted(mistyped.Type), found(mistyped.Value))
+		}
+		return fmt.Sprintf("%.80q %s.", name, unreadable(alone))
 	}
-	return explain("arguments", string(args), err)
+	return "the object " + unreadable(err) + "."
 }
 
-func explain(name, value string, err error) string {
-	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Sprintf("%.200q must be %s, not %s.", pathIn(name, value, mistyped.Field), wanted(mistyped.Type), found(mistyped.Value))
-	}
+// unreadable words the error of a type that decodes itself.
+func unreadable(err error) string {
 	if bad, ok := errors.AsType[*time.ParseError](err); ok {
-		return fmt.Sprintf(`%.80q needs a time such as "2030-01-31T09:00:00Z", not %.80q.`, name, bad.Value)
+		return fmt.Sprintf(`needs a time such as "2030-01-31T09:00:00Z", not %.80q`, bad.Value)
 	}
 	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-		return fmt.Sprintf("%.80q needs base64 text, and holds other text.", name)
+		return "needs base64 text, and holds other text"
 	}
-	return fmt.Sprintf("%.80q cannot be read: %s.", name, strings.TrimPrefix(err.Error(), "json: "))
+	return "cannot be read: " + strings.TrimPrefix(err.Error(), "json: ")
 }
 
-// pathIn returns the path to a field within an argument. The decoder's own path also
-// names embedded structs, which JSON does not have.
-func pathIn(name, value, decoderPath string) string {
-	path, text := name, strings.ToLower(value)
+// place names the mistyped part of an argument. The decoder's own path also names
+// embedded structs, which JSON does not have, and it has no items or map keys.
+func place[A any](name, value, decoderPath string) string {
+	fields, text := "", strings.ToLower(value)
 	inside := false
 	for step := range strings.SplitSeq(decoderPath, ".") {
 		if inside && strings.Contains(text, `"`+strings.ToLower(step)+`"`) {
-			path += "." + step
+			fields += "." + step
 		}
 		inside = inside || strings.EqualFold(step, name)
 	}
-	if value[0] == '[' {
-		return name + "[]" + strings.TrimPrefix(path, name)
+	emptied := ""
+	if value[0] == '[' || value[0] == '{' {
+		emptied = value[:1] + value[len(value)-1:]
 	}
-	return path
+	switch {
+	case fields != "" && emptied == "[]":
+		name += "[]"
+	case fields == "" && emptied != "" && onlyField(name, emptied).Decode(new(A)) == nil:
+		return fmt.Sprintf("a value in %.80q", name)
+	}
+	return fmt.Sprintf("%.200q", name+fields)
 }
 
 // wanted describes the JSON that decodes as t.
