@@ -24,18 +24,13 @@ func (t *turn) record(box *toolbox, reply *llm.Reply, totals Totals) ([]core.Eve
 		return t.recordText(reply, more.Object())
 	}
 	more = more.Text(core.FieldThought, reply.Text)
+	// The stream would miss a secret that is cut in two, or escaped twice.
+	secrets := t.c.stream.Secrets()
+	hide := func(text string) string { return arguments.Hide(text, secrets.Hide) }
 	events := make([]core.Event, len(reply.ToolCalls))
 	for i, call := range reply.ToolCalls {
 		e, cut := &events[i], reply.Truncated && i == len(events)-1
 		kind, args, err := box.resolve(&call, cut, t.c.registry)
-		// The stream would miss a secret that is cut in two, or escaped twice.
-		secrets := t.c.stream.Secrets()
-		hide := func(text string) string {
-			if secrets.Empty() {
-				return text
-			}
-			return arguments.Hide(text, secrets.Hide)
-		}
 		if err == nil {
 			*e = t.run.action(kind, args, t.prompt)
 		} else {

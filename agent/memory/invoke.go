@@ -12,6 +12,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/suggest"
+	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
 const invokeDescription = "Read a skill: instructions that the user or the workspace keeps for a kind of task. " +
@@ -22,11 +23,7 @@ const (
 	maxListed = 4_000 // bytes of the names of a skill's files
 )
 
-func (m *memory) invoke(ctx context.Context, call *core.Call) (core.Result, error) {
-	var args core.SkillArgs
-	if err := call.Args.Decode(&args); err != nil {
-		return core.Result{}, core.Errorf(core.ErrInvalidArguments, "%v", err)
-	}
+func (m *memory) invoke(ctx context.Context, call *sdk.Call, args core.SkillArgs) (core.Result, error) {
 	lib, err := m.library(ctx, call.Workspace, true)
 	if err != nil {
 		return core.Result{}, err

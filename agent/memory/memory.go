@@ -60,14 +60,17 @@ func Plugin(cfg Config) registry.Plugin {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	m := &memory{Config: cfg, briefings: map[string]*briefing{}}
 	schema, _ := sdk.Schema[core.SkillArgs]() // a struct of strings and numbers has one
+	invoke := sdk.Handle(core.KindInvokeSkill, invokeDescription, m.invoke)
 	tools := []core.Tool{{Description: invokeDescription, Schema: schema}}
 	return registry.Plugin{Name: "memory", Builtin: true, Handlers: []registry.Handler{{
 		Spec:    core.Spec{Kind: core.KindRecall, Description: "Look up what the workspace and its skills say about a message.", Schema: recallSchema},
 		Handler: core.HandlerFunc(m.recall),
 		Hidden:  true,
 	}, {
-		Spec:    core.Spec{Kind: core.KindInvokeSkill, Description: invokeDescription, Schema: schema},
-		Handler: core.HandlerFunc(m.invoke),
+		Spec: core.Spec{Kind: core.KindInvokeSkill, Description: invokeDescription, Schema: schema},
+		Handler: core.HandlerFunc(func(ctx context.Context, call *core.Call) (core.Result, error) {
+			return invoke.Func(ctx, &sdk.Call{Call: *call})
+		}),
 		ListTools: func(ctx context.Context, call *core.Call) ([]core.Tool, error) {
 			lib, err := m.library(ctx, call.Workspace, false)
 			if err != nil || !lib.onDemand {

@@ -181,6 +181,8 @@ func TestSkillsOnDemand(t *testing.T) {
 	check(t, s.invoke(core.SkillArgs{Search: "Forms fill"}), "pdf", "!lint")
 	check(t, s.invoke(core.SkillArgs{Name: "lnt"}), `Did you mean "lint"`)
 	check(t, s.invoke(core.SkillArgs{Name: "pdf", Offset: -1}), "offset must be")
+	answer, _ := s.dispatcher.Do(t.Context(), core.NewAction(core.SourceAgent, core.KindInvokeSkill, core.Object(`{"offset":1e30}`)))
+	check(t, answer.Content, `"offset" must be an integer from`, "!Go struct")
 	for _, file := range []string{".env", "../other.txt", filepath.Join(s.user, "other.txt"), "references"} {
 		check(t, s.invoke(core.SkillArgs{Name: "pdf", File: file}), "Cannot read", "!private")
 	}

@@ -23,7 +23,7 @@ func whyNot[A any](args core.Object, err error) string {
 			continue
 		}
 		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](alone); ok {
-			return fmt.Sprintf("%s must be %s, not %s.", place[A](name, value, mistyped.Field), wanted(mistyped.Type), found(mistyped.Value))
+			return fmt.Sprintf("%s must be %s, not %s.", place[A](name, value), wanted(mistyped.Type), found(mistyped.Value))
 		}
 		return fmt.Sprintf("%.80q %s.", name, unreadable(alone))
 	}
@@ -41,28 +41,16 @@ func unreadable(err error) string {
 	return "cannot be read: " + strings.TrimPrefix(err.Error(), "json: ")
 }
 
-// place names the mistyped part of an argument. The decoder's own path also names
-// embedded structs, which JSON does not have, and it has no items or map keys.
-func place[A any](name, value, decoderPath string) string {
-	fields, text := "", strings.ToLower(value)
-	inside := false
-	for step := range strings.SplitSeq(decoderPath, ".") {
-		if inside && strings.Contains(text, `"`+strings.ToLower(step)+`"`) {
-			fields += "." + step
-		}
-		inside = inside || strings.EqualFold(step, name)
-	}
-	emptied := ""
+// place names an argument, or a value in it if the argument itself has the right type.
+// The decoder's own path would name embedded structs, which JSON does not have.
+func place[A any](name, value string) string {
 	if value[0] == '[' || value[0] == '{' {
-		emptied = value[:1] + value[len(value)-1:]
+		emptied := value[:1] + value[len(value)-1:]
+		if onlyField(name, emptied).Decode(new(A)) == nil {
+			return fmt.Sprintf("a value in %.80q", name)
+		}
 	}
-	switch {
-	case fields != "" && emptied == "[]":
-		name += "[]"
-	case fields == "" && emptied != "" && onlyField(name, emptied).Decode(new(A)) == nil:
-		return fmt.Sprintf("a value in %.80q", name)
-	}
-	return fmt.Sprintf("%.200q", name+fields)
+	return fmt.Sprintf("%.80q", name)
 }
 
 // wanted describes the JSON that decodes as t.

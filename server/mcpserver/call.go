@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/arguments"
 	"github.com/ohfw/ohfw/registry"
 	"github.com/ohfw/ohfw/stream"
 )
@@ -99,7 +100,22 @@ func (s *Server) start(tool registry.Tool, args core.Object) *call {
 	return c
 }
 
-func (s *Server) handle(ctx context.Context, tool registry.Tool, request *mcp.CallToolRequest) *mcp.CallToolResult {
+// callable is a tool that the client may call.
+type callable struct {
+	registry.Tool
+	repair func(given core.Object) (core.Object, error)
+}
+
+// accept returns a client's arguments as the tool's schema has them. They are a model's, as a rule.
+func (c callable) accept(given json.RawMessage) (core.Object, error) {
+	args, err := arguments.Parse(string(given))
+	if err != nil {
+		return "", core.Errorf(core.ErrInvalidArguments, "The arguments of %q are not a JSON object: %v.", c.Name, err)
+	}
+	return c.repair(args)
+}
+
+func (s *Server) handle(ctx context.Context, tool callable, request *mcp.CallToolRequest) *mcp.CallToolResult {
 	var c *call
 	if request.Params.RequestState != "" {
 		s.admit()
@@ -107,14 +123,12 @@ func (s *Server) handle(ctx context.Context, tool registry.Tool, request *mcp.Ca
 			return result(core.Event{}, core.Errorf(core.ErrDenied, "The request for approval has expired or was answered already. Nothing was run for this answer."))
 		}
 	} else {
-		var args core.Object
-		if given := request.Params.Arguments; len(given) > 0 {
-			if err := args.UnmarshalJSON(given); err != nil { // The SDK has checked its syntax.
-				s.admit()
-				return result(core.Event{}, core.Errorf(core.ErrInvalidArguments, "Invalid arguments: %v", err))
-			}
+		args, err := tool.accept(request.Params.Arguments)
+		if err != nil {
+			s.admit()
+			return result(core.Event{}, err)
 		}
-		c = s.start(tool, args)
+		c = s.start(tool.Tool, args)
 	}
 	token := request.Params.GetProgressToken()
 	for pieces, cancelled := 0, ctx.Done(); ; {

@@ -192,10 +192,11 @@ func (s *Server) add(tool registry.Tool) (err error) {
 			err = fmt.Errorf("%v", v)
 		}
 	}()
+	called := callable{Tool: tool, repair: tool.Repairer()}
 	s.server.AddTool(
 		&mcp.Tool{Name: tool.Name, Description: tool.Description, InputSchema: json.RawMessage(inputSchema(tool.Schema))},
 		func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			result := s.handle(ctx, tool, request)
+			result := s.handle(ctx, called, request)
 			if ctx.Err() != nil {
 				result = &mcp.CallToolResult{Meta: mcp.Meta{unwanted: true}, IsError: true}
 			}

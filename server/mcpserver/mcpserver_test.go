@@ -190,6 +190,17 @@ func TestCallsAreActions(t *testing.T) {
 	})
 }
 
+func TestCallsAreRepaired(t *testing.T) {
+	r := start(t, "2025-11-25", nil, 0)
+	r.expect(&mcp.CallToolParams{Name: "risky", Arguments: `{"text":"never"}`}, "out of the question")
+	r.expect(&mcp.CallToolParams{Name: "echo", Arguments: map[string]any{"text": nil}}, `"text" must be a string, not null`)
+	_, err := r.client.CallTool(t.Context(), &mcp.CallToolParams{Name: "echo", Arguments: map[string]any{"text": 12}})
+	must(t, err)
+	if got := r.await("echo").Content; got != "12" {
+		t.Errorf("the handler got %q", got)
+	}
+}
+
 func TestApproval(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version string) {
 		r := start(t, version, &mcp.ClientOptions{ElicitationHandler: func(_ context.Context, q *mcp.ElicitRequest) (*mcp.ElicitResult, error) {

@@ -22,7 +22,6 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/internal/arguments"
 	"github.com/ohfw/ohfw/internal/wire"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
@@ -93,7 +92,7 @@ func (h *Host) HandleCall(ctx context.Context, call core.Call) (sdk.Result, erro
 		return sdk.Result{}, core.Errorf(core.ErrHandlerFailed, "%s", spec.Unavailable)
 	}
 	if err := validate(spec.Schema, call.Args); err != nil {
-		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, "Invalid arguments for %q: %v", call.Kind, err)
+		return sdk.Result{}, core.Errorf(core.ErrInvalidArguments, "invalid arguments for %q: %v", call.Kind, err)
 	}
 	reply, err := h.call(ctx, wire.CallRequest(wire.OpHandle, call.Kind, h.complete(call)))
 	result := wire.ParseResult(reply)
@@ -229,10 +228,7 @@ func validate(schema, args core.Object) error {
 	if err != nil {
 		return fmt.Errorf("the handler's schema: %w", err)
 	}
-	if resolved.Validate(value) != nil {
-		return arguments.Compile(schema).Explain(cmp.Or(args, "{}"))
-	}
-	return nil
+	return resolved.Validate(value)
 }
 
 func snapshot[T any](h *Host, list *[]T) []T {
