@@ -45,6 +45,7 @@ func systemPrompt(cfg *Config, box *toolbox, depth int) string {
 	if depth > 0 {
 		parts = append(parts, subAgentNote)
 	}
+	parts = append(parts, toolInstructions(box)...)
 	if cfg.Instructions != "" {
 		parts = append(parts, cfg.Instructions)
 	}

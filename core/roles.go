@@ -91,6 +91,9 @@ type Tool struct {
 	Args Object `json:"args,omitempty"`
 	// Into, if set, names the one argument that receives all of the model's.
 	Into string `json:"into,omitempty"`
+	// Instructions are advice that several tools may share, such as an MCP server's.
+	// While one of them is offered, the system prompt quotes it once.
+	Instructions string `json:"instructions,omitempty"`
 }
 
 // Decision is what a guard decides.
