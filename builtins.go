@@ -43,7 +43,7 @@ func (h *Host) builtins() []builtin {
 			return add(browser.Plugin(box, browser.Config{Path: s.Browser.Path, NoNetwork: !s.Sandbox.Network}))
 		}},
 		{"mcp", s.Agent.EnableMCP, func() error {
-			var cfg mcp.Config
+			cfg := mcp.Config{Logins: mcp.Logins{Home: s.Home, SettingsFile: s.File}}
 			for _, server := range s.MCP.Servers {
 				cfg.Servers = append(cfg.Servers, mcp.Server(server))
 			}
@@ -78,6 +78,7 @@ func (h *Host) follow(ctx context.Context, id string, from int64) iter.Seq2[core
 }
 
 func (h *Host) loadBuiltins() error {
+	h.maskMCPLogins()
 	var names []string
 	for _, b := range h.builtins() {
 		names = append(names, b.name)
@@ -100,6 +101,14 @@ func (h *Host) loadBuiltins() error {
 		guards = append(guards, sdk.Guard{Name: "confirmation_mode", Func: confirm})
 	}
 	return h.plugins.AddBuiltin(sdk.Plugin{Name: "approval", Guards: guards})
+}
+
+// maskMCPLogins masks stored tokens from the start, since a command outside the sandbox can read them.
+func (h *Host) maskMCPLogins() {
+	logins := mcp.Logins{Home: h.settings.Home, OnSecret: func(secret string) { h.secrets.Add(secret) }}
+	for _, server := range h.settings.MCP.Servers {
+		_, _ = logins.Check(mcp.Server(server)) // A fault is reported when the server is used.
+	}
 }
 
 func confirm(_ context.Context, call *sdk.Call) (sdk.Verdict, error) {

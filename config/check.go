@@ -31,7 +31,7 @@ func (l *loader) table(o origin, k key, raw table, t reflect.Type) (table, *Erro
 	var agent table
 	for _, written := range slices.Sorted(maps.Keys(raw)) {
 		at, value := o.child(written), raw[written]
-		name := renamed(k.section(), canonical(written))
+		name := mcpKey(t, renamed(k.section(), canonical(written)))
 		inner, isTable := value.(table)
 		named := isTable && len(k) == 1 && types[name] == nil && !openHandsOnly(k[0], name)
 		var fault *Error
@@ -72,10 +72,15 @@ func (l *loader) field(o origin, k key, raw any, t reflect.Type) (any, *Error) {
 		return nil, nil
 	}
 	name := k[len(k)-1]
-	value, fault := l.value(o, k, raw, t, readingOf(name))
+	as := readingOf(name)
+	holdsCredential := name == "auth_file" || name == "private_key_file" || name == "assertion_file"
+	if holdsCredential {
+		as = asPath
+	}
+	value, fault := l.value(o, k, raw, t, as)
 	if text, ok := value.(string); ok {
 		l.seen = append(l.seen, credentialsIn(name, text)...)
-		if name == "auth_file" {
+		if holdsCredential {
 			l.authFiles = append(l.authFiles, text)
 		}
 	}

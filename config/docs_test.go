@@ -37,6 +37,7 @@ func TestDocsListEveryKeyAndDefault(t *testing.T) {
 
 	tables := fields(reflect.TypeFor[document]())
 	tables["An MCP server"] = reflect.TypeFor[serverEntry]()
+	tables["Signing in"] = reflect.TypeFor[MCPOAuth]()
 	for section, table := range tables {
 		got, ok := listed[section]
 		var want []string

@@ -1,26 +1,27 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"net/url"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ohfw/ohfw/internal/oauth"
 )
 
 const (
-	mcpServers        = "mcpServers" // the top-level key of the JSON file
+	mcpServers        = "mcpServers" // the section of the JSON file's keys, whatever the file calls it
 	defaultMCPTimeout = 5 * time.Minute
 )
+
+// MCPOAuth is a server's oauth table. Its fields are the keys that
+// docs/settings.md lists under "Signing in".
+type MCPOAuth = oauth.Settings
 
 // mcpTable is the [mcp] table as it is written.
 type mcpTable struct {
@@ -46,12 +47,38 @@ type serverEntry struct {
 	Disabled bool              `koanf:"disabled"`
 	Enabled  *bool             `koanf:"enabled"`
 
-	at key
+	OAuth          MCPOAuth `koanf:"oauth"`
+	AcceptDefaults bool     `koanf:"accept_defaults"`
+
+	at   key
+	file *source // the JSON file, for an entry of that
+}
+
+func (e serverEntry) off() bool { return e.Disabled || e.Enabled != nil && !*e.Enabled }
+
+// mcpKey returns our name for a key of a server or its oauth table, which other
+// hosts write in camel case or with other words. Other tables' keys are unchanged.
+func mcpKey(t reflect.Type, name string) string {
+	if t != reflect.TypeFor[serverEntry]() && t != reflect.TypeFor[MCPOAuth]() {
+		return name
+	}
+	joined := strings.ReplaceAll(name, "_", "")
+	synonyms := map[string]string{
+		"auth": "oauth", "environment": "env", "transporttype": "type", "scope": "scopes", "oauthscopes": "scopes",
+		"redirecturl": "redirecturi", "callbackurl": "redirecturi",
+	}
+	joined = cmp.Or(synonyms[joined], joined)
+	for ours := range fields(t) {
+		if strings.ReplaceAll(ours, "_", "") == joined {
+			return ours
+		}
+	}
+	return name
 }
 
 // otherHostsOnly reports whether other MCP hosts keep this key in the file that they share with us.
 func otherHostsOnly(name string) bool {
-	return slices.Contains([]string{"alwaysallow", "autoapprove", "description", "icon", "trust"}, name)
+	return slices.Contains([]string{"alwaysallow", "autoapprove", "description", "dev", "enabled", "gallery", "icon", "source", "trust", "version"}, name)
 }
 
 func (l *loader) readMCP(t mcpTable) (MCP, *Error) {
@@ -72,41 +99,47 @@ func (l *loader) readMCP(t mcpTable) (MCP, *Error) {
 		}
 		entries = append(entries, more...)
 	}
-	entries = slices.DeleteFunc(entries, func(e serverEntry) bool { return e.Disabled || e.Enabled != nil && !*e.Enabled })
+	entries = slices.DeleteFunc(entries, serverEntry.off)
 
 	taken := map[string]int{}
-	for _, e := range entries {
-		if taken[e.Name]++; e.Name != "" && taken[e.Name] > 1 {
-			return MCP{}, e.at.fault("is a second server named %q: rename one", e.Name)
-		}
-	}
-	m := MCP{ConfigFile: t.ConfigFile}
+	var usable []serverEntry
+	var servers []MCPServer
 	for _, e := range entries {
 		server, fault := e.server()
-		if fault != nil {
+		if fault == nil && e.Name != "" && taken[e.Name] > 0 {
+			fault = e.at.fault("is a second server named %q: rename one", e.Name)
+		}
+		switch {
+		case fault == nil:
+			taken[e.Name]++
+			usable, servers = append(usable, e), append(servers, server)
+		case e.file != nil:
+			l.leaveOut(func() *Error { return origin{e.file, fault.key}.place(fault) })
+		default:
 			return MCP{}, fault
 		}
-		if e.Name == "" {
+	}
+	for i, e := range usable {
+		if server := &servers[i]; e.Name == "" {
 			for base := server.Name; taken[server.Name] > 0; {
 				taken[base]++
 				server.Name = base + "-" + strconv.Itoa(taken[base])
 			}
 			taken[server.Name]++
 		}
-		m.Servers = append(m.Servers, server)
 	}
-	return m, nil
+	return MCP{ConfigFile: t.ConfigFile, Servers: servers}, nil
 }
 
 // server checks the entry. One without a name is named after its program or host.
 func (e serverEntry) server() (MCPServer, *Error) {
-	s := MCPServer{Name: e.Name, Timeout: cmp.Or(e.Timeout, defaultMCPTimeout)}
+	s := MCPServer{Name: e.Name, Timeout: cmp.Or(e.Timeout, defaultMCPTimeout), AcceptDefaults: e.AcceptDefaults}
 	if e.Command != "" && e.URL != "" {
 		return s, e.at.fault("has both a command and a url: keep one")
 	}
 	address, err := url.Parse(e.URL)
 	switch {
-	case e.Type == "stdio", e.Type == "" && e.URL == "":
+	case e.Type == "stdio", e.Type == "local", e.Type == "" && e.URL == "":
 		if e.Command == "" {
 			return s, e.at.fault("needs a command")
 		}
@@ -114,11 +147,11 @@ func (e serverEntry) server() (MCPServer, *Error) {
 		s.Command, s.Args, s.Env, s.Dir = e.Command, e.Args, e.Env, e.Cwd
 		s.NoSandbox = e.Sandbox != nil && !*e.Sandbox
 		return s, nil
-	case !slices.Contains([]string{"", "sse", "http", "shttp", "streamable_http", "streamablehttp"}, e.Type):
+	case !slices.Contains([]string{"", "remote", "sse", "http", "shttp", "streamable_http", "streamablehttp"}, e.Type):
 		return s, e.at.with("type").fault("must be stdio, http or sse")
 	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https":
 		return s, e.at.with("url").fault("must be an address that starts with http:// or https://")
-	case e.Type == "sse", e.Type == "" && strings.HasSuffix(strings.TrimRight(address.Path, "/"), "/sse"):
+	case e.Type == "sse", (e.Type == "" || e.Type == "remote") && strings.HasSuffix(strings.TrimRight(address.Path, "/"), "/sse"):
 		s.Transport = TransportSSE
 	default:
 		s.Transport = TransportHTTP
@@ -128,95 +161,35 @@ func (e serverEntry) server() (MCPServer, *Error) {
 		s.Headers = map[string]string{"Authorization": "Bearer " + e.APIKey}
 		maps.Copy(s.Headers, e.Headers)
 	}
-	return s, nil
+	var fault *Error
+	s.OAuth, fault = checkOAuth(e.at.with("oauth"), e.OAuth)
+	return s, fault
 }
 
-// readMCPFile reads the JSON file that MCP hosts have in common. Its other top-level keys are theirs.
-func (l *loader) readMCPFile(path string) ([]serverEntry, *Error) {
-	data, fault := readLimited(path)
-	if fault != nil || len(bytes.TrimSpace(data)) == 0 {
-		return nil, fault
+// checkOAuth checks the oauth table at k. It splits scopes, which are also written as one string.
+func checkOAuth(k key, o MCPOAuth) (MCPOAuth, *Error) {
+	if len(o.Scopes) > 0 {
+		o.Scopes = strings.Fields(strings.Join(o.Scopes, " "))
 	}
-	lineAt := func(offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
-	var doc table
-	if bad, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &doc)); ok {
-		return nil, &Error{Source: path, Line: lineAt(max(int(bad.Offset)-1, 0)), Cause: "not valid JSON: " + bad.Error()}
+	o.GrantType = canonical(o.GrantType)
+	redirect, err := url.Parse(o.RedirectURI)
+	switch {
+	case !slices.Contains([]string{"", oauth.AuthorizationCode, oauth.ClientCredentials, oauth.JWTBearer}, o.GrantType):
+		return o, k.with("grant_type").fault("must be authorization_code, client_credentials or jwt_bearer")
+	case o.GrantType == oauth.ClientCredentials && (o.ClientID == "" || o.ClientSecret == "" && o.PrivateKeyFile == ""):
+		return o, k.fault("needs a client_id, and a client_secret or private_key_file")
+	case o.GrantType == oauth.JWTBearer && o.AssertionFile == "":
+		return o, k.fault("needs an assertion_file")
+	case o.GrantType != oauth.JWTBearer && o.AssertionFile+o.IDPTokenURL != "":
+		return o, k.fault("needs the grant_type jwt_bearer for its assertion_file or idp_token_url")
+	case o.PrivateKeyFile != "" && (o.GrantType == "" || o.GrantType == oauth.AuthorizationCode):
+		return o, k.fault("needs the grant_type client_credentials or jwt_bearer for its private_key_file")
+	case o.ClientID == "" && o.ClientSecret+o.PrivateKeyFile != "":
+		return o, k.fault("needs the client_id that its secret or key belongs to")
+	case o.CallbackPort > 65535:
+		return o, k.with("callback_port").fault("must be at most 65535")
+	case o.RedirectURI != "" && (err != nil || redirect.Scheme == "" || redirect.Opaque != ""):
+		return o, k.with("redirect_uri").fault("must be a whole address, such as http://localhost:8080/callback")
 	}
-	servers, ok := doc[mcpServers].(table)
-	if !ok {
-		return nil, &Error{Source: path, Line: 1, Cause: `an MCP file has the form {"mcpServers": {"NAME": {"command": ...}}}`}
-	}
-	src := &source{name: path, dir: filepath.Dir(path), line: func(k key) int { return lineAt(findJSON(data, k)) }}
-
-	var entries []serverEntry
-	for _, name := range slices.Sorted(maps.Keys(servers)) {
-		k := key{mcpServers, name}
-		o := origin{src, k}
-		var unset []string
-		server := l.expand(servers[name], &unset)
-		l.seen = append(l.seen, slices.DeleteFunc(credentialsUnder("", server), variableUse.MatchString)...) // even if it is left out
-		checked, fault := l.value(o, k, server, reflect.TypeFor[serverEntry](), asWritten)
-		if fault != nil {
-			return nil, fault
-		}
-		var e serverEntry
-		decode(checked.(table), &e)
-		e.Name, e.at = name, k
-		if len(unset) > 0 && !e.Disabled {
-			l.warn(func() string { return o.fault("is left out until you set %s", slices.Min(unset)).Error() })
-			continue
-		}
-		entries = append(entries, e)
-	}
-	return entries, nil
-}
-
-// findJSON returns the offset of the last of k's parts that it finds as object keys, each after the one before.
-func findJSON(data []byte, k key) (offset int) {
-	for _, part := range k {
-		pattern, err := regexp.Compile(regexp.QuoteMeta(fmt.Sprintf("%q", part)) + `\s*:`)
-		if err != nil {
-			break
-		}
-		at := pattern.FindIndex(data[offset:])
-		if at == nil {
-			break
-		}
-		offset += at[1] - 1
-	}
-	return offset
-}
-
-// workspaceVariable is left for each session to expand.
-const workspaceVariable = "${workspaceFolder}"
-
-var variableUse = regexp.MustCompile(`\$\{(?:env:)?([A-Za-z_]\w*)(:-[^}]*)?\}`)
-
-// expand replaces ${NAME}, ${env:NAME} and ${NAME:-default} in a JSON value, and adds to unset what it lacks.
-func (l *loader) expand(value any, unset *[]string) any {
-	switch v := value.(type) {
-	case string:
-		return variableUse.ReplaceAllStringFunc(v, func(use string) string {
-			if use == workspaceVariable {
-				return use
-			}
-			m := variableUse.FindStringSubmatch(use)
-			text, ok := l.env[m[1]]
-			if !ok && m[2] == "" {
-				*unset = append(*unset, m[1])
-				return use
-			}
-			l.seen = append(l.seen, credentialsIn(m[1], text)...)
-			return cmp.Or(text, strings.TrimPrefix(m[2], ":-"))
-		})
-	case []any:
-		for i := range v {
-			v[i] = l.expand(v[i], unset)
-		}
-	case table:
-		for name := range v {
-			v[name] = l.expand(v[name], unset)
-		}
-	}
-	return value
+	return o, nil
 }

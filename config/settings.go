@@ -190,6 +190,8 @@ type MCPServer struct {
 	Transport string
 	// Timeout bounds one tool call.
 	Timeout time.Duration
+	// AcceptDefaults lets the server ask for input, and answers each form with its own defaults.
+	AcceptDefaults bool
 
 	// These are for TransportStdio. An empty Dir means a folder of the server's own.
 	Command string
@@ -202,6 +204,7 @@ type MCPServer struct {
 	// These are for the other transports. An api_key is in Headers, as a bearer token.
 	URL     string
 	Headers map[string]string
+	OAuth   MCPOAuth
 }
 
 // Server is the [server] table, for the HTTP API.

@@ -43,6 +43,7 @@ func (s *session) watched(ctx context.Context, call *sdk.Call, args core.MCPArgs
 }
 
 func (s *session) call(ctx context.Context, call *sdk.Call, args core.MCPArgs) (sdk.Result, error) {
+	defer s.update(func() { s.logWarnings(call) })
 	if call.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, call.Timeout)
@@ -157,7 +158,8 @@ func (l *link) probe() {
 	}
 }
 
-// call sends one request. delivered is false only if the server cannot have run it.
+// call sends one request. delivered is false only if the server cannot have run it,
+// and a new connection may do better.
 func (l *link) call(ctx context.Context, call *sdk.Call, params *official.CallToolParams) (result *official.CallToolResult, delivered bool, err error) {
 	s, v := l.session, l.server
 	timeout, setting := cmp.Or(v.Timeout, defaultTimeout), `the server's "timeout" setting`
@@ -165,7 +167,7 @@ func (l *link) call(ctx context.Context, call *sdk.Call, params *official.CallTo
 		timeout, setting = call.Timeout, `the action's "timeout"`
 	}
 	var sent atomic.Bool
-	sent.Store(v.Transport == Stdio || v.URL == "")
+	sent.Store(v.local())
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, deliveredKey{}, &sent), timeout)
 	defer cancel()
 	token := strconv.FormatInt(call.ID, 10)
@@ -177,6 +179,8 @@ func (l *link) call(ctx context.Context, call *sdk.Call, params *official.CallTo
 	switch {
 	case err == nil:
 		return result, true, nil
+	case denial(err) != nil:
+		return nil, true, fmt.Errorf("the MCP server %q did not accept the call: %w", v.Name, denial(err))
 	case !sent.Load() && ctx.Err() == nil:
 		return nil, false, fmt.Errorf("the MCP server %q did not accept the call: %s", v.Name, withoutURL(err))
 	case answered(err):

@@ -40,6 +40,10 @@ func TestMain(m *testing.M) {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
+	if has("odd") {
+		serveOdd(os.Stdin, os.Stdout)
+		return
+	}
 	if has("noisy") {
 		fmt.Println("Server listening\n{\"level\":\"info\"}")
 		_, _ = os.Stderr.Write(bytes.Repeat([]byte("a line of the server's log\n"), 100_000))

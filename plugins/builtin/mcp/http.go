@@ -13,19 +13,23 @@ import (
 
 	official "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/builtin/mcp/internal/signin"
 )
 
+func newTransport() *http.Transport {
+	return &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: 90 * time.Second}
+}
+
 // remote returns the transport to a server's URL. end stops all of its requests.
-func remote(v Server) (transport official.Transport, end func(error, <-chan struct{}) error, err error) {
-	address, err := url.Parse(v.URL)
-	if err != nil || address.Host == "" {
-		return nil, nil, errors.New("its url must start with http:// or https://")
+func (l *link) remote() (transport official.Transport, end func(error, <-chan struct{}) error, err error) {
+	v := l.server.Server
+	address, err := v.address()
+	if err != nil {
+		return nil, nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	c := &courier{ctx: ctx, home: address, headers: v.Headers, next: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: 90 * time.Second,
-	}}
+	c := &courier{ctx: ctx, link: l, home: address, next: newTransport()}
+	c.account, _ = l.session.Logins.account(v, c.next) // A server with a key of its own has none.
 	client := &http.Client{Transport: c}
 	transport = &official.StreamableClientTransport{Endpoint: v.URL, HTTPClient: client}
 	if v.Transport == SSE {
@@ -37,12 +41,24 @@ func remote(v Server) (transport official.Transport, end func(error, <-chan stru
 		case <-time.After(grace):
 		}
 		cancel()
+		if c.account != nil {
+			c.account.Wait()
+		}
 		c.next.CloseIdleConnections()
+		if denied := denial(cause); denied != nil {
+			return denied
+		}
 		if c.unauthorized.Load() {
 			return errors.New(withoutURL(cause) + "; check the server's api_key or headers")
 		}
 		return errors.New(withoutURL(cause))
 	}, nil
+}
+
+// denial returns the part of err that says that a sign-in is needed or has failed, or nil.
+func denial(err error) *signin.Error {
+	denied, _ := errors.AsType[*signin.Error](err)
+	return denied
 }
 
 // withoutURL leaves only the host of an address in err, as the rest may be a credential.
@@ -63,8 +79,9 @@ type deliveredKey struct{}
 // courier carries one link's requests.
 type courier struct {
 	ctx          context.Context
+	link         *link
 	home         *url.URL
-	headers      map[string]string
+	account      *signin.Account // or nil
 	next         *http.Transport
 	unauthorized atomic.Bool
 }
@@ -73,15 +90,9 @@ func (c *courier) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(r.Context())
 	unhook := context.AfterFunc(c.ctx, cancel)
 	release := func() { unhook(); cancel() }
-	r = r.Clone(ctx)
-	if r.URL.Host == c.home.Host && (r.URL.Scheme == c.home.Scheme || r.URL.Scheme == "https") {
-		for name, value := range c.headers {
-			r.Header.Set(name, value)
-		}
-	}
 	delivered, watched := ctx.Value(deliveredKey{}).(*atomic.Bool)
 	before := watched && delivered.Swap(true)
-	response, err := c.next.RoundTrip(r)
+	response, err := c.send(r.Clone(ctx))
 	if watched && !before && refused(response, err) {
 		delivered.Store(false)
 	}
@@ -90,11 +101,32 @@ func (c *courier) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	c.unauthorized.Store(response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden)
-	if response.StatusCode != http.StatusOK || !strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
-		response.Body = http.MaxBytesReader(nil, response.Body, core.MaxEventSize) // The SDK bounds only events.
-	}
-	response.Body = body{response.Body, release}
+	response.Body = body{mender(c.link.remark).body(response), response.Body, release}
 	return response, nil
+}
+
+// send adds credentials to a request, if it is for the server's own host.
+func (c *courier) send(r *http.Request) (*http.Response, error) {
+	if r.URL.Host != c.home.Host || r.URL.Scheme != c.home.Scheme && r.URL.Scheme != "https" {
+		return c.next.RoundTrip(r)
+	}
+	for name, value := range c.link.server.Headers {
+		r.Header.Set(name, value)
+	}
+	if c.account == nil {
+		return c.next.RoundTrip(r)
+	}
+	response, err := c.account.RoundTrip(r)
+	denied := denial(err)
+	if denied == nil {
+		return response, err
+	}
+	if r.Method == http.MethodGet && c.link.server.Transport != SSE {
+		// This stream is optional. The SDK goes on without one that is refused, but retries one that fails.
+		return &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{}, Body: http.NoBody}, nil
+	}
+	c.link.denied.Store(denied)
+	return nil, denied
 }
 
 // refused reports whether a request cannot have run: nothing was listening, or
@@ -108,11 +140,12 @@ func refused(response *http.Response, err error) bool {
 }
 
 type body struct {
-	io.ReadCloser
+	io.Reader
+	source  io.Closer
 	release func()
 }
 
 func (b body) Close() error {
 	defer b.release()
-	return b.ReadCloser.Close()
+	return b.source.Close()
 }

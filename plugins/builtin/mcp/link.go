@@ -8,25 +8,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	official "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/internal/output"
+	"github.com/ohfw/ohfw/internal/plain"
+	"github.com/ohfw/ohfw/plugins/builtin/mcp/internal/signin"
 )
 
-// Limits on one server's list of tools.
-const (
-	maxTools       = 2000
-	maxListBytes   = 4 << 20
-	maxToolName    = 256
-	maxDescription = 8000
-)
-
-// handshakeVersion is tried first, because servers that predate the later,
-// handshake-free protocol may exit on a first message other than initialize.
+// handshakeVersion is the last version of the protocol that starts with initialize.
 const handshakeVersion = "2025-11-25"
 
 // link is one attempt to start a server, and then the connection to it.
@@ -37,7 +29,8 @@ type link struct {
 	drop     context.CancelCauseFunc
 	began    time.Time
 	stale    chan struct{}
-	progress sync.Map // token to func(string)
+	progress sync.Map                     // token to func(string)
+	denied   atomic.Pointer[signin.Error] // the last refusal that a sign-in would mend
 
 	// Guarded by session.mu.
 	client     *official.ClientSession // set once, when its tools are listed
@@ -45,12 +38,6 @@ type link struct {
 	staleSince time.Time               // when it said that its list had changed, until that is read
 	suspect    bool                    // its last call got no answer
 	late       bool                    // it has been reported as slow
-}
-
-// tool is a tool as its server lists it.
-type tool struct {
-	name, description string
-	schema            core.Object
 }
 
 // newLink starts a link. The caller holds s.mu.
@@ -83,11 +70,7 @@ func (l *link) run() error {
 	s := l.session
 	limit := time.AfterFunc(s.StartTimeout, func() { l.drop(fmt.Errorf("it was not ready within %v", s.StartTimeout)) })
 	defer limit.Stop()
-	client, hangUp, err := l.dial(handshakeVersion)
-	if answered(err) { // It may speak only a later protocol.
-		_ = hangUp(err)
-		client, hangUp, err = l.dial("")
-	}
+	client, hangUp, err := l.open()
 	if err == nil {
 		go func() { l.drop(cmp.Or(client.Wait(), errors.New("it closed the connection"))) }()
 		err = l.refresh(client)
@@ -109,16 +92,37 @@ func (l *link) run() error {
 	return hangUp(context.Cause(l.ctx))
 }
 
+// open makes a connection in a version of the protocol that the server speaks.
+func (l *link) open() (client *official.ClientSession, hangUp func(cause error) error, err error) {
+	const latest = ""
+	if l.server.local() || l.server.Transport == SSE {
+		// Older programs may exit on a first message other than initialize.
+		client, hangUp, err = l.dial(handshakeVersion)
+		if !answered(err) {
+			return client, hangUp, err
+		}
+		_ = hangUp(err)
+		return l.dial(latest)
+	}
+	// The SDK falls back to the handshake, unless the server's reply has broken the connection.
+	client, hangUp, err = l.dial(latest)
+	if err == nil || denial(err) != nil || l.ctx.Err() != nil {
+		return client, hangUp, err
+	}
+	_ = hangUp(err)
+	return l.dial(handshakeVersion)
+}
+
 // dial makes a connection. hangUp ends it, even after an error, and adds to a
 // cause what the transport knows.
 func (l *link) dial(version string) (client *official.ClientSession, hangUp func(cause error) error, err error) {
 	var transport official.Transport
 	var end func(cause error, closed <-chan struct{}) error
 	switch v := l.server; {
-	case v.Transport == Stdio, v.Transport == "" && v.URL == "":
+	case v.local():
 		transport, end, err = l.spawn()
 	case v.Transport == HTTP, v.Transport == SSE, v.Transport == "":
-		transport, end, err = remote(v.Server)
+		transport, end, err = l.remote()
 	default:
 		err = fmt.Errorf("its transport is %q; use stdio, http or sse", v.Transport)
 	}
@@ -128,6 +132,9 @@ func (l *link) dial(version string) (client *official.ClientSession, hangUp func
 	client, err = within(l.ctx, func() (*official.ClientSession, error) {
 		return l.newClient().Connect(l.ctx, transport, &official.ClientSessionOptions{ProtocolVersion: version})
 	})
+	if denied := l.denied.Load(); err != nil && denied != nil {
+		err = denied // The SDK reports only the last version that it tried.
+	}
 	return client, func(cause error) error {
 		closed := make(chan struct{})
 		go func() {
@@ -141,7 +148,7 @@ func (l *link) dial(version string) (client *official.ClientSession, hangUp func
 }
 
 func (l *link) newClient() *official.Client {
-	return official.NewClient(&official.Implementation{Name: "ohfw", Version: "1"}, &official.ClientOptions{
+	options := &official.ClientOptions{
 		// Not even roots: some servers would swap the folders that the user named for them.
 		Capabilities: &official.ClientCapabilities{},
 		ToolListChangedHandler: func(context.Context, *official.ToolListChangedRequest) {
@@ -161,7 +168,25 @@ func (l *link) newClient() *official.Client {
 				show.(func(string))(progressText(r.Params))
 			}
 		},
-	})
+	}
+	if l.server.AcceptDefaults {
+		options.ElicitationHandler = answerWithDefaults
+	}
+	client := official.NewClient(&official.Implementation{Name: "ohfw", Version: "1"}, options)
+	client.AddSendingMiddleware(keepListed)
+	return client
+}
+
+// remark logs, once, something odd that the server did.
+func (l *link) remark(text string) {
+	s, v := l.session, l.server
+	text = plain.Line(s.output.Secrets.Hide(text), maxRemarkLength)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !v.remarks[text] && len(v.remarks) < maxRemarks {
+		v.remarks[text] = true
+		s.warn(v, "%s", text)
+	}
 }
 
 func progressText(p *official.ProgressNotificationParams) string {
@@ -196,50 +221,6 @@ func (l *link) refresh(client *official.ClientSession) error {
 		v.listed, v.failures = true, 0
 	})
 	return nil
-}
-
-// readTools returns the tools by name, so that a prompt is the same whatever their order.
-func (l *link) readTools(ctx context.Context, client *official.ClientSession) ([]tool, error) {
-	if offers := client.InitializeResult().Capabilities; offers != nil && offers.Tools == nil {
-		return nil, nil
-	}
-	var tools []tool
-	secrets, size, params := l.session.output.Secrets, 0, &official.ListToolsParams{}
-	for pages := 1; pages == 1 || params.Cursor != ""; pages++ {
-		page, err := client.ListTools(ctx, params)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range page.Tools {
-			if t != nil && t.Name != "" && len(t.Name) <= maxToolName {
-				about := output.Clip(secrets.Hide(cmp.Or(t.Description, t.Title)), maxDescription)
-				schema := secrets.HideObject(inputSchema(t.InputSchema))
-				tools, size = append(tools, tool{t.Name, about, schema}), size+len(about)+len(schema)
-			}
-		}
-		if max(len(tools), pages) > maxTools || size > maxListBytes {
-			return nil, fmt.Errorf("its list of tools is over the limit of %d tools or %d MiB", maxTools, maxListBytes>>20)
-		}
-		params = &official.ListToolsParams{Cursor: page.NextCursor}
-	}
-	slices.SortStableFunc(tools, func(a, b tool) int { return strings.Compare(a.name, b.name) })
-	return slices.CompactFunc(tools, func(a, b tool) bool { return a.name == b.name }), nil
-}
-
-// inputSchema adds what providers insist on, as one bad tool fails every request.
-func inputSchema(listed any) core.Object {
-	fields, _ := listed.(map[string]any)
-	schema := core.ObjectOf(fields)
-	if schema.Check() != nil {
-		schema = ""
-	}
-	if schema.String("type") != "object" {
-		schema = schema.With("type", "object")
-	}
-	if schema.Object("properties") == "" {
-		schema = schema.With("properties", struct{}{})
-	}
-	return schema
 }
 
 // within returns when ctx ends even if f does not, as when it writes to a

@@ -29,6 +29,8 @@ type Server struct {
 	Transport string
 	// Timeout bounds a call whose action names no timeout. Zero means five minutes.
 	Timeout time.Duration
+	// AcceptDefaults lets the server ask for input, and answers each form with its own defaults.
+	AcceptDefaults bool
 
 	// These are for Stdio. Env adds to the sandbox's variables. An empty Dir
 	// means a folder of the server's own. The process may read Dir and absolute
@@ -44,11 +46,17 @@ type Server struct {
 	// These are for HTTP and SSE. Headers go only to the URL's host.
 	URL     string
 	Headers map[string]string
+	// OAuth is not used if Headers has an Authorization.
+	OAuth OAuth
 }
+
+func (v Server) local() bool { return v.Transport == Stdio || v.Transport == "" && v.URL == "" }
 
 // Config lists the servers. Where two have a tool of one name, the earlier keeps it.
 type Config struct {
 	Servers []Server
+	// Logins are the sign-ins to use. The sandbox masks their secrets.
+	Logins Logins
 	// StartWait is how long, once in a session, its steps wait for servers that
 	// are starting. Later ones join when they are ready. Zero means 30 seconds.
 	StartWait time.Duration
@@ -59,13 +67,27 @@ type Config struct {
 	ProbeTimeout time.Duration
 }
 
-// Plugin returns the plugin "mcp", which handles the kind call_tool_mcp. Its
-// handler bounds each call itself, so it needs no deadline from the host.
-func Plugin(box *sandbox.Sandbox, cfg Config) sdk.Plugin {
+func (cfg Config) withDefaults() Config {
 	cfg.StartWait = cmp.Or(cfg.StartWait, 30*time.Second)
 	cfg.StartTimeout = cmp.Or(cfg.StartTimeout, 2*time.Minute)
 	cfg.ProbeTimeout = cmp.Or(cfg.ProbeTimeout, 5*time.Second)
-	sessions := &kit.Sessions[*session]{New: func(call *sdk.Call) *session { return newSession(cfg, box, call) }, End: (*session).end}
+	return cfg
+}
+
+// Plugin returns the plugin "mcp", which handles the kind call_tool_mcp. Its
+// handler bounds each call itself, so it needs no deadline from the host.
+func Plugin(box *sandbox.Sandbox, cfg Config) sdk.Plugin {
+	cfg = cfg.withDefaults()
+	begin := func(call *sdk.Call) *session {
+		s := newSession(cfg)
+		s.box, s.id, s.workspace, s.output = box, call.Session, call.Workspace, box.Output(call.Session)
+		s.Logins.OnSecret = func(secret string) {
+			s.output.Secrets.Add(secret)
+			cfg.Logins.hide(secret)
+		}
+		return s
+	}
+	sessions := &kit.Sessions[*session]{New: begin, End: (*session).end}
 
 	handler := sdk.Handle(core.KindCallToolMCP, "Call a tool of an MCP server.", func(ctx context.Context, call *sdk.Call, args core.MCPArgs) (sdk.Result, error) {
 		return sessions.Get(call).watched(ctx, call, args)

@@ -47,7 +47,7 @@ func (n *names) assign(servers []*server, kv sdk.KV) {
 		for _, t := range v.tools {
 			name := n.name(route{v.Name, t.name})
 			n.offered = append(n.offered, core.Tool{
-				Name: forModels(name), Description: t.description, Schema: t.schema,
+				Name: forModels(name), Description: t.description, Schema: t.schema, Instructions: t.instructions,
 				Args: core.Object("").With("name", name), Into: "arguments",
 			})
 		}

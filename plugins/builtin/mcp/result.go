@@ -31,10 +31,7 @@ type answer struct {
 
 func (s *session) convert(args core.MCPArgs, result *official.CallToolResult) (sdk.Result, error) {
 	a := answer{images: picture.Album{MaxBytes: maxImageBytes}}
-	hasText := false
 	for _, content := range result.Content {
-		_, isText := content.(*official.TextContent)
-		hasText = hasText || isText
 		a.add(content)
 	}
 	extras := core.MCPExtras{Name: args.Name}
@@ -43,8 +40,12 @@ func (s *session) convert(args core.MCPArgs, result *official.CallToolResult) (s
 	}
 	if result.StructuredContent != nil {
 		wrapped := core.Object("").With("v", result.StructuredContent)
-		if !hasText {
+		switch {
+		case len(result.Content) > 0 && repeats(result.StructuredContent, result.Content):
+		case len(a.texts) == 0:
 			a.texts = append(a.texts, wrapped.Get("v"))
+		default:
+			a.say("[structured content]\n%s", wrapped.Get("v"))
 		}
 		if len(wrapped) <= maxExtra && wrapped.Check() == nil {
 			extras.Structured = json.RawMessage(wrapped.Get("v"))

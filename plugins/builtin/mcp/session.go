@@ -18,6 +18,9 @@ const (
 	refreshWait = 2 * time.Second
 	// A server that never started is tried again after firstRetry, and then ever more rarely.
 	firstRetry, lastRetry = 5 * time.Second, 5 * time.Minute
+	// maxWarnings bounds those that wait to be logged, and maxRemarks those on one server's odd messages.
+	maxWarnings, maxRemarks = 100, 20
+	maxRemarkLength = 2000
 )
 
 // session is one session's servers.
@@ -46,16 +49,15 @@ type server struct {
 	listed   bool   // it has listed its tools at some time
 	failures int    // failed starts in a row
 	retry    time.Time
+	remarks  map[string]bool // on its odd messages, so that each is logged once
 }
 
-func newSession(cfg Config, box *sandbox.Sandbox, call *sdk.Call) *session {
-	s := &session{
-		Config: cfg, box: box, id: call.Session, workspace: call.Workspace, output: box.Output(call.Session),
-		patience: time.Now().Add(cfg.StartWait), changed: make(chan struct{}),
-	}
+// newSession returns a session that can reach remote servers. The others need its box.
+func newSession(cfg Config) *session {
+	s := &session{Config: cfg, patience: time.Now().Add(cfg.StartWait), changed: make(chan struct{})}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	for _, v := range cfg.Servers {
-		s.servers = append(s.servers, &server{Server: v})
+		s.servers = append(s.servers, &server{Server: v, remarks: map[string]bool{}})
 	}
 	return s
 }
@@ -136,17 +138,22 @@ func (s *session) settle(ctx context.Context, call *sdk.Call) error {
 		}
 	}
 	s.names.assign(s.servers, call.KV())
+	s.logWarnings(call)
+	return nil
+}
+
+// logWarnings logs the remarks that have been kept. The caller holds s.mu.
+func (s *session) logWarnings(call *sdk.Call) {
 	for _, warning := range s.warnings {
 		call.Log(sdk.LevelWarn, warning)
 	}
 	s.warnings = nil
-	return nil
 }
 
 // warn keeps a remark for the log. The caller holds s.mu.
 func (s *session) warn(v *server, format string, args ...any) {
 	text := s.output.Secrets.Hide(fmt.Sprintf("the MCP server %q ", v.Name) + fmt.Sprintf(format, args...))
-	if len(s.warnings) < 20 && !slices.Contains(s.warnings, text) {
+	if len(s.warnings) < maxWarnings && !slices.Contains(s.warnings, text) {
 		s.warnings = append(s.warnings, text)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,7 +73,7 @@ func (l *link) spawn() (transport official.Transport, end func(error, <-chan str
 		return nil, nil, err
 	}
 	messages, filtered := io.Pipe()
-	go func() { _ = filtered.CloseWithError(keepMessages(filtered, log, child.Out)) }()
+	go func() { _ = filtered.CloseWithError(keepMessages(filtered, log, child.Out, l.remark)) }()
 	return &official.IOTransport{Reader: messages, Writer: child.In}, func(cause error, _ <-chan struct{}) error {
 		_ = child.In.Close()
 		if killed := child.Stop(grace); !killed && !cmd.ProcessState.Success() && !answered(cause) {
@@ -90,23 +91,32 @@ func (l *link) spawn() (transport official.Transport, end func(error, <-chan str
 	}, nil
 }
 
-// keepMessages copies the lines that are JSON-RPC to messages, and the others to
+// keepMessages copies the lines that are JSON-RPC to messages, mended, and the others to
 // log: servers print banners on stdout, and the SDK would hang up at the first.
-func keepMessages(messages, log io.Writer, stdout io.Reader) error {
+func keepMessages(messages, log io.Writer, stdout io.Reader, mend mender) error {
 	lines := textfile.Lines(stdout, core.MaxEventSize)
 	for lines.Scan() {
-		line, to := bytes.TrimSpace(lines.Bytes()), log
-		if bytes.HasPrefix(line, []byte("{")) && core.Object(line).String("jsonrpc") == "2.0" {
-			to = messages
+		line := bytes.TrimSpace(lines.Bytes())
+		to, kept := log, [][]byte{line}
+		if isRPC(line) {
+			to, kept = messages, mend.messages(line)
 		}
-		if _, err := to.Write(append(line[:len(line):len(line)], '\n')); err != nil {
-			return err
+		for _, text := range kept {
+			if _, err := to.Write(append(slices.Clip(text), '\n')); err != nil {
+				return err
+			}
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return errTooLong
 	}
 	return cmp.Or(lines.Err(), io.EOF)
+}
+
+// isRPC reports whether a line starts a message or a batch, even one that is not valid JSON.
+func isRPC(line []byte) bool {
+	line = bytes.TrimPrefix(line, []byte("["))
+	return core.Object(line).String("jsonrpc") == "2.0" || core.Object(withoutNonNumbers(line)).String("jsonrpc") == "2.0"
 }
 
 var errTooLong = errors.New("it sent a message over the limit of 16 MiB")
