@@ -13,6 +13,7 @@ import (
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins/builtin/mcp"
 	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/registry"
 )
@@ -57,7 +58,7 @@ func (d *doctor) checkHost(ctx context.Context) {
 	d.check(ctx, "go", bed.checkGo)
 	for _, server := range d.config.MCP.Servers {
 		if d.config.Agent.EnableMCP {
-			d.check(ctx, "mcp "+server.Name, func(context.Context) diagnosis { return checkMCPServer(server) })
+			d.check(ctx, "mcp "+server.Name, func(context.Context) diagnosis { return d.checkMCPServer(server) })
 		}
 	}
 }
@@ -170,9 +171,18 @@ func (b *testbed) checkGo(ctx context.Context) diagnosis {
 }
 
 // checkMCPServer neither starts nor contacts the server, which might install or change things.
-func checkMCPServer(server config.MCPServer) diagnosis {
+func (d *doctor) checkMCPServer(server config.MCPServer) diagnosis {
 	if server.Transport != config.TransportStdio {
-		return healthyf("an %s server, which is not contacted", strings.ToUpper(server.Transport))
+		about := fmt.Sprintf("an %s server, which is not contacted", strings.ToUpper(server.Transport))
+		stored, err := d.mcpLogins(d.config).Check(mcp.Server(server))
+		if err != nil {
+			found := explained(err, "")
+			return remark("its tools will be missing: "+found.Detail, found.Remedy)
+		}
+		if stored {
+			about += "; you have signed in to it"
+		}
+		return healthyf("%s", about)
 	}
 	path, err := exec.LookPath(server.Command)
 	if err != nil {

@@ -26,13 +26,14 @@ func (a *app) mcpCommand() *cobra.Command {
 	var f mcpFlags
 	cmd := &cobra.Command{
 		Use:   "mcp",
-		Short: "Offer plugins' tools to an MCP client, on stdin and stdout",
+		Short: "Offer plugins' tools to an MCP client, or sign in to an MCP server",
 		Long: "Offer the tools of the named and the installed plugins to an MCP client, on stdin and stdout.\n" +
 			"Each call is an action in a session, with the usual guards, sandbox and log.",
 		Example: "  ohfw mcp --plugin ./my-plugin",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.serveMCP(cmd.Context(), &f) },
 	}
+	cmd.AddCommand(a.mcpLoginCommand(), a.mcpLogoutCommand())
 	f.add(cmd)
 	_ = cmd.Flags().MarkHidden("model") // The client brings its own.
 	cmd.Flags().StringVar(&f.session, "session", "", "log to the session `ID`, resuming it if it exists")
