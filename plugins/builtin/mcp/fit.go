@@ -145,6 +145,9 @@ func meanings(value json.RawMessage, field string) (meant []json.RawMessage) {
 	if truth, err := strconv.ParseBool(text); err == nil {
 		meant = append(meant, encode(truth))
 	}
+	if text == "true" || text == "[]" { // a capability as a switch, and PHP's empty object
+		meant = append(meant, json.RawMessage("{}"))
+	}
 	if isText && json.Valid([]byte(text)) {
 		meant = append(meant, json.RawMessage(text))
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/ohfw/ohfw/plugins/builtin/mcp"
 )
 
+const oddCapabilities = `{"tools":{"listChanged":"false"},"logging":true}`
+
 const oddTools = `{"nextCursor":2,"ttlMs":"soon","tools":[
 	{"name":"say","description":"Says it","inputSchema":{"type":"object"}},
 	{"name":"hinted","annotations":{"readOnlyHint":"true","title":{}},"icons":"none","inputSchema":"{\"properties\":{\"a\":{}},\"required\":true}"},
@@ -27,7 +29,7 @@ func oddAnswer(request core.Object) (messages []string) {
 	case request.Get("id") == "":
 		return nil
 	case method == "initialize":
-		member = `"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":"false"},"logging":true},"serverInfo":{"name":"odd","version":1},"instructions":"Count birds first."}`
+		member = `"result":{"protocolVersion":"2025-06-18","capabilities":` + oddCapabilities + `,"serverInfo":{"name":"odd","version":1},"instructions":"Count birds first."}`
 	case method == "tools/list" && params.String("cursor") == "":
 		member = `"result":` + strings.ReplaceAll(oddTools, "\n", "")
 	case method == "tools/list" && params.String("cursor") == "2":
@@ -115,7 +117,8 @@ func TestAnOddPartLosesNothingElse(t *testing.T) {
 
 			for _, c := range [][2]string{
 				{answer(`{"content":[` + ok + `,{"type":"video"},null]}`), "ok\n" + `[content[1, of type "video"] is not understood, and is left out; content[2] is not understood, and is left out]`},
-				{answer(`{"content":[{"type":"text","text":"ok","annotations":[]}]}`), "ok\n" + `[content[0, of type "text"].annotations is not understood, and is left out]`},
+				{answer(`{"content":[{"type":"text","text":"ok","annotations":7}]}`), "ok\n" + `[content[0, of type "text"].annotations is not understood, and is left out]`},
+				{answer(`{"content":[{"type":"text","text":"ok","annotations":[]}],"_meta":[]}`), "ok"},
 				{answer(`{"content":[{"type":"text","text":{"n":1}},{"type":"text","text":2},"three",{"text":"four"}]}`), "{\"n\":1}\n2\nthree\nfour"},
 				{answer(`{"content":"ok"}`), "ok"},
 				{answer(`{"content":` + ok + `,"isError":"False"}`), "ok"},
@@ -136,6 +139,19 @@ func TestAnOddPartLosesNothingElse(t *testing.T) {
 			}
 			equal(t, strings.Contains(fmt.Sprint(h.Logs()), "disconnected"), false)
 		})
+	}
+}
+
+func TestOddCapabilitiesLoseNoTools(t *testing.T) {
+	for _, capabilities := range []string{`{"tools":true}`, `{"tools":[]}`, `{"tools":"{}"}`, `["tools"]`} {
+		server, _ := serve(t, mcp.HTTP, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			request, _ := io.ReadAll(r.Body)
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(w, strings.Replace(strings.Join(oddAnswer(core.Object(request)), ""), oddCapabilities, capabilities, 1))
+		}))
+		h := start(t, server)
+		equal(t, capabilities+fmt.Sprint(h.names()), capabilities+"[hinted late say]")
+		contains(t, h.Logs(), "sent an odd message: capabilities")
 	}
 }
 

@@ -121,11 +121,11 @@ func (l *link) inputSchema(t *official.Tool) core.Object {
 	keywords, isObject := listed.(map[string]any)
 	schema := core.ObjectOf(keywords)
 	if listed != nil && !isObject || schema.Check() != nil {
-		l.remark(fmt.Sprintf("lists the tool %.80q with an inputSchema that is not understood, and is left out", t.Name))
+		l.remark(fmt.Sprintf("lists the tool %.80q with an inputSchema that is not understood; the tool is offered without it", t.Name))
 		schema = ""
 	}
 	if required := schema.Get("required"); required != "" && required[0] != '[' {
-		l.remark(fmt.Sprintf("lists the tool %.80q with an inputSchema.required that is not a list, and is left out", t.Name))
+		l.remark(fmt.Sprintf("lists the tool %.80q with an inputSchema.required that is not a list; the tool is offered without it", t.Name))
 		schema = schema.Without("required")
 	}
 	if schema.String("type") != "object" {
