@@ -268,7 +268,7 @@ func TestUnreportedUsageIsNotZero(t *testing.T) {
 	for setting, cfg := range map[string]agent.Config{"max_tokens_per_task": {MaxTokens: 100}, "max_budget_per_task": {MaxCost: 5}} {
 		turn := echo("a")
 		turn.Usage = &llm.Usage{}
-		cfg.Model, _ = serve(t, "openai", turn, finish("done"))
+		cfg.Model, _ = serve(t, "responses", turn, finish("done"))
 		s := start(t, cfg)
 		reason := s.say("go").rest(agent.CauseModelError).Reason
 		contains(t, reason, setting, "no token usage")

@@ -154,8 +154,8 @@ func TestBuildWithCargo(t *testing.T) {
 	testenv.Need(t, "cargo")
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "plugin.toml"), manifest("tiny", "1", plugins.WASM, ""))
-	write(t, filepath.Join(dir, "src/lib.rs"), "#[no_mangle]\npub extern \"C\" fn other() {}\n")
-	const cargo = "[package]\nname = 'tiny-one'\nversion = '0.1.0'\nedition = '2021'\n"
+	write(t, filepath.Join(dir, "src/lib.rs"), "#[unsafe(no_mangle)]\npub extern \"C\" fn other() {}\n")
+	const cargo = "[package]\nname = 'tiny-one'\nversion = '0.1.0'\nedition = '2024'\n"
 	write(t, filepath.Join(dir, "Cargo.toml"), cargo)
 	err := plugins.Build(t.Context(), dir)
 	if err != nil && strings.Contains(err.Error(), "can't find crate for `std`") {

@@ -71,7 +71,7 @@ func TestTheAgentRepairsAGoRepository(t *testing.T) {
 	// With the user's build cache, the standard library need not be compiled again.
 	a.env = append(a.env, "OHFW_SANDBOX_WRITE="+strings.TrimSpace(string(cache)))
 	test := llmtest.Call("execute_bash", `{"command":"GOCACHE=`+strings.TrimSpace(string(cache))+` go test -vet=off ./...","timeout":600}`)
-	a.write("go.mod", "module sum\n\ngo 1.26\n")
+	a.write("go.mod", "module sum\n\ngo 1.27\n")
 	a.write("sum_test.go", "package sum\n\nimport \"testing\"\n\nfunc TestSum(t *testing.T) {\n\tif Sum(2, 3) != 5 {\n\t\tt.Fatal(\"wrong sum\")\n\t}\n}\n")
 	for _, model := range []string{"openai/scripted", "openai/gpt-6-luna", "anthropic/scripted"} {
 		a.write("sum.go", "package sum\n\nfunc Sum(a, b int) int { return a - b }\n")

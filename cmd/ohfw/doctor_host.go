@@ -165,7 +165,7 @@ func (b *testbed) checkGo(ctx context.Context) diagnosis {
 	cmd.Dir, cmd.Env = b.workspace, append(os.Environ(), "GOTOOLCHAIN=local")
 	out, err := cmd.Output()
 	if err != nil {
-		return remark(fmt.Sprintf("plugins cannot be built from Go source: %v", err), "to build them, install Go 1.26 or later")
+		return remark(fmt.Sprintf("plugins cannot be built from Go source: %v", err), "to build them, install Go 1.27 or later")
 	}
 	return healthyf("%s", strings.TrimSpace(string(out)))
 }

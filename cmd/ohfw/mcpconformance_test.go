@@ -43,7 +43,7 @@ func TestMCPConformance(t *testing.T) {
 	for _, selection := range []string{"--suite=all", "--requirements=2026-07-28"} {
 		t.Run(selection, func(t *testing.T) {
 			results := t.TempDir()
-			suite := exec.CommandContext(t.Context(), "node", "--import", "../../plugins/builtin/mcp/testdata/node20.mjs", program,
+			suite := exec.CommandContext(t.Context(), "node", program,
 				"client", selection, "--timeout=180000", "--output-dir", results, "--command", self+" -test.run=TestMCPConformance$")
 			suite.Env = append(os.Environ(), "OHFW_TEST_BINARY="+binary(t), "GORACE=atexit_sleep_ms=0")
 			out, _ := suite.CombinedOutput()

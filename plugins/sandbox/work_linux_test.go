@@ -22,7 +22,7 @@ func TestOrdinaryWork(t *testing.T) {
 		script, want string
 	}{
 		"go": {map[string]string{
-			"go.mod":    "module example.com/m\n\ngo 1.26.0\n\nrequire golang.org/x/sys v0.51.0\n",
+			"go.mod":    "module example.com/m\n\ngo 1.27.0\n\nrequire golang.org/x/sys v0.51.0\n",
 			"m_test.go": "package m\n\nimport \"testing\"\n\nfunc TestM(t *testing.T) { t.TempDir() }\n",
 			"cold/c.go": "package cold\n",
 		}, "GOSUMDB=off go mod download golang.org/x/sys; go build ./cold; GOCACHE=" + warm + " go test -vet=off .", "ok  \texample.com/m"},
@@ -34,7 +34,7 @@ func TestOrdinaryWork(t *testing.T) {
 			"test_m.py": "import multiprocessing\n\ndef test_m(tmp_path):\n    (tmp_path / 'f').touch()\n    multiprocessing.Lock()\n",
 		}, "pytest -q", "1 passed"},
 		"cargo": {map[string]string{
-			"Cargo.toml":  "[package]\nname = \"m\"\nversion = \"0.1.0\"\nedition = \"2021\"\n",
+			"Cargo.toml":  "[package]\nname = \"m\"\nversion = \"0.1.0\"\nedition = \"2024\"\n",
 			"src/main.rs": `fn main() { println!("built") }`,
 		}, "cargo build -q; target/debug/m", "built"},
 	} {

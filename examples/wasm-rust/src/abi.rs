@@ -16,13 +16,13 @@ impl Failure {
 }
 
 #[link(wasm_import_module = "ohfw")]
-extern "C" {
+unsafe extern "C" {
     fn call(frame: *const u8, size: u32) -> u32;
     fn read(frame: *mut u8);
 }
 
 #[link(wasm_import_module = "wasi_snapshot_preview1")]
-extern "C" {
+unsafe extern "C" {
     fn fd_write(fd: u32, parts: *const [usize; 2], count: u32, written: *mut u32) -> u32;
 }
 
@@ -65,7 +65,7 @@ thread_local! {
     static REPLY: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
-#[no_mangle]
+#[unsafe(no_mangle)]
 extern "C" fn ohfw_serve(size: u32) -> u64 {
     let frame: Vec<u8> = match crate::answer(&receive(size)) {
         Ok(fields) => encode([&b"ok"[..]].into_iter().chain(fields.iter().map(Vec::as_slice))),
@@ -77,7 +77,7 @@ extern "C" fn ohfw_serve(size: u32) -> u64 {
 }
 
 /// This target has no stderr of its own. The host puts what is written there into the error.
-#[no_mangle]
+#[unsafe(no_mangle)]
 extern "C" fn _initialize() {
     std::panic::set_hook(Box::new(|info| {
         let text: String = format!("{info}\n");

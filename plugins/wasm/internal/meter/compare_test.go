@@ -32,7 +32,7 @@ func TestGoGuest(t *testing.T) {
 func TestRustGuest(t *testing.T) {
 	t.Parallel()
 	out := filepath.Join(t.TempDir(), "work.wasm")
-	build(t, g.NeedRustWASM(t, "rustc"), "--target=wasm32-unknown-unknown", "--crate-type=cdylib", "--edition=2021",
+	build(t, g.NeedRustWASM(t, "rustc"), "--target=wasm32-unknown-unknown", "--crate-type=cdylib", "--edition=2024",
 		"-O", "-g", "-Ctarget-feature=+simd128", "-o", out, "testdata/work.rs")
 	compare(t, out, wazero.NewRuntimeConfig(), 20)
 }

@@ -3,7 +3,7 @@ use std::arch::wasm32::*;
 use std::collections::BTreeMap;
 use std::hint::black_box;
 
-#[no_mangle]
+#[unsafe(no_mangle)]
 pub extern "C" fn work(seed: u32) -> u64 {
     let mut x = u64::from(seed);
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
