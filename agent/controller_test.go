@@ -268,7 +268,10 @@ func TestUnreportedUsageIsNotZero(t *testing.T) {
 	for setting, cfg := range map[string]agent.Config{"max_tokens_per_task": {MaxTokens: 100}, "max_budget_per_task": {MaxCost: 5}} {
 		turn := echo("a")
 		turn.Usage = &llm.Usage{}
-		cfg.Model, _ = serve(t, "responses", turn, finish("done"))
+		_, server := serve(t, "openai", turn, finish("done"))
+		priced := server.Config("openai/m")
+		priced.InputCostPerToken, priced.OutputCostPerToken = new(1e-6), new(1e-6)
+		cfg.Model = dial(t, priced)
 		s := start(t, cfg)
 		reason := s.say("go").rest(agent.CauseModelError).Reason
 		contains(t, reason, setting, "no token usage")
