@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"time"
@@ -112,9 +113,10 @@ func (s *session) end(a *action, e *core.Event) {
 		failure = core.KindUserRejected
 	case err != nil:
 		failure = string(core.IDOf(err))
-		if a.kind == "" || errors.Is(err, core.ErrUnsupported) && e.Handler == "" {
+		if errors.Is(err, core.ErrUnsupported) && e.Handler == "" {
 			a.kind, a.tool = unknown, unknown
 		}
+		a.kind = cmp.Or(a.kind, unknown) // A call of a real tool was refused before it became an action.
 	}
 	labels := []attribute.KeyValue{keyKind.String(a.kind)}
 	if e.Handler != "" {

@@ -211,3 +211,16 @@ func TestShortCountOfPromptTokens(t *testing.T) {
 		}
 	}
 }
+
+func TestTextThatEndsAtTheLimitIsTruncated(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, model string) {
+		for used, want := range map[int64]bool{59: false, 60: true} {
+			s := serve(t, llmtest.Turn{Text: "And then", Usage: &llm.Usage{PromptTokens: 9, CompletionTokens: used}})
+			cfg := s.Config(model)
+			cfg.MaxOutputTokens = 60
+			if got := generate(t, open(t, cfg), hello()).Truncated; got != want {
+				t.Errorf("after %d tokens, truncated is %v", used, got)
+			}
+		}
+	})
+}

@@ -22,7 +22,8 @@ func whyNot[A any](args core.Object, err error) string {
 		if alone == nil {
 			continue
 		}
-		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](alone); ok {
+		_, badText := errors.AsType[base64.CorruptInputError](alone)
+		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](alone); ok && !badText {
 			return fmt.Sprintf("%s must be %s, not %s.", place[A](name, value), wanted(mistyped.Type), found(mistyped.Value))
 		}
 		return fmt.Sprintf("%.80q %s.", name, unreadable(alone))

@@ -1,6 +1,7 @@
 package mcpserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -125,8 +126,9 @@ func (s *Server) handle(ctx context.Context, tool callable, request *mcp.CallToo
 	} else {
 		args, err := tool.accept(request.Params.Arguments)
 		if err != nil {
+			_, unlogged := s.cfg.Session.Append(core.Failure(err))
 			s.admit()
-			return result(core.Event{}, err)
+			return result(core.Event{}, cmp.Or(unlogged, err))
 		}
 		c = s.start(tool.Tool, args)
 	}

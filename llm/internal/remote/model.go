@@ -154,6 +154,10 @@ func (j *job) finish(reply *llm.Reply) *llm.Reply {
 	reply.Model = cmp.Or(reply.Model, j.Config.Model)
 	reply.Usage.Cost = j.cost(reply.Usage)
 	reply.Warning = shortCount(j.req, reply.Usage.PromptTokens, len(j.body))
+	// Some servers, such as llama.cpp with Responses, call a text complete that ended at the limit.
+	if limit := j.Config.MaxOutputTokens; limit > 0 && reply.Usage.CompletionTokens >= limit && len(reply.ToolCalls) == 0 {
+		reply.Truncated = true
+	}
 	if reply.State != nil || j.noState || j.imageLimit != nil {
 		reply.State, _ = json.Marshal(envelope{Owner: j.owner, Fresh: j.noState, Images: j.imageLimit, Data: reply.State})
 	}
