@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxMendDepth = 6  // of the deepest field that the protocol gives a type
+	maxMendDepth = 6 // of the deepest field that the protocol gives a type
 	maxOddParts  = 8 // that are named in one message
 )
 

@@ -20,7 +20,7 @@ const (
 	firstRetry, lastRetry = 5 * time.Second, 5 * time.Minute
 	// maxWarnings bounds those that wait to be logged, and maxRemarks those on one server's odd messages.
 	maxWarnings, maxRemarks = 100, 20
-	maxRemarkLength = 2000
+	maxRemarkLength         = 2000
 )
 
 // session is one session's servers.
