@@ -40,7 +40,7 @@ func (h *Host) builtins() []builtin {
 			return add(python.Plugin(box, python.Config{Path: s.Python.Path, Timeout: s.Sandbox.Timeout}))
 		}},
 		{"browser", s.Agent.EnableBrowsing && s.Core.EnableBrowser, func() error {
-			return add(browser.Plugin(box, browser.Config{Path: s.Browser.Path, NoNetwork: !s.Sandbox.Network}))
+			return add(browser.Plugin(box, browser.Config{Path: s.Browser.Path, NoNetwork: s.Sandbox.Network == false}))
 		}},
 		{"mcp", s.Agent.EnableMCP, func() error {
 			cfg := mcp.Config{Logins: mcp.Logins{Home: s.Home, SettingsFile: s.File}}

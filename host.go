@@ -63,6 +63,9 @@ type Config struct {
 	// may block until ctx ends, which it does if the action is cancelled.
 	// Without it, such an action waits for [Session.Decide].
 	Approve func(ctx context.Context, request Approval) bool
+	// Attended says that a user answers [Session.Held], also while an action runs. Without
+	// it or Approve, a host that is not open is refused instead of being asked about.
+	Attended bool
 	// OnSession, if set, is called as each session opens, before any of its actions
 	// runs. It may subscribe, and must not act. An error fails the opening.
 	OnSession func(*Session) error
@@ -128,9 +131,16 @@ func (h *Host) open(ctx context.Context) (err error) {
 	for _, name := range s.Sandbox.Secrets {
 		secretEnv[name] = s.Secrets[name]
 	}
+	always, err := h.alwaysAllowed()
+	if err != nil {
+		return err
+	}
+	box := &s.Sandbox
 	h.sandbox = sandbox.New(sandbox.Config{
-		Disabled: !s.Sandbox.Enabled, NoNetwork: !s.Sandbox.Network, UnixSockets: s.Sandbox.UnixSockets, Read: s.Sandbox.Read, Write: s.Sandbox.Write,
-		PassEnv: s.Sandbox.Env, Env: s.Sandbox.RuntimeStartupEnvVars, SecretEnv: secretEnv, Secrets: &h.secrets,
+		Disabled: !box.Enabled, NoNamespaces: !box.Namespaces, UnixSockets: box.UnixSockets, Read: box.Read, Write: box.Write,
+		NoNetwork: box.Network == false, OpenNetwork: box.Network == true, Hosts: slices.Concat(box.Hosts, always), Ask: h.askForNetwork,
+		MaxProcesses: box.MaxProcesses, MaxMemory: box.MaxMemory, MaxPrograms: box.MaxPrograms,
+		PassEnv: box.Env, Env: box.RuntimeStartupEnvVars, SecretEnv: secretEnv, Secrets: &h.secrets,
 		Protected: protected, Settings: h.watched, CacheDir: h.inHome("cache", "workspaces"), SpillDir: h.inHome("cache", "output"),
 	})
 	h.owned = append(h.owned, h.sandbox)
@@ -143,6 +153,9 @@ func (h *Host) open(ctx context.Context) (err error) {
 		return err
 	}
 	if err := h.loadBuiltins(); err != nil {
+		return err
+	}
+	if err := h.loadNetworkQuestion(); err != nil {
 		return err
 	}
 	for _, p := range h.cfg.Plugins {

@@ -24,6 +24,8 @@ type Session struct {
 	guarding   sync.Mutex
 	safeguards string // those of the agent's task, one on each line
 
+	allowing sync.Mutex // held while the stored hosts are changed
+
 	closing  sync.Once
 	closeErr error
 }

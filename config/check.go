@@ -114,6 +114,9 @@ func (l *loader) value(o origin, k key, raw any, t reflect.Type, as reading) (an
 	case reflect.Slice:
 		return l.list(o, k, raw, t.Elem(), as)
 	case reflect.Interface:
+		if as == asAccess {
+			break
+		}
 		if problem := checkFreeForm(raw, maxDepth); problem != "" {
 			return nil, o.fault("%s", problem)
 		}

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ohfw/ohfw/internal/bytesize"
 )
 
 // scalar converts a value to type t, or says what it must be. It never repeats
@@ -24,14 +26,17 @@ func (l *loader) scalar(raw any, t reflect.Type, as reading, dir string) (value 
 			return l.text(s, as, dir)
 		}
 		return nil, "must be a string, in quotes"
+	case as == asAccess && strings.EqualFold(text, NetworkAsk):
+		return NetworkAsk, ""
+	case as == asAccess:
+		return parseBool(text, `must be true, false or "ask"`)
 	case t.Kind() == reflect.Bool:
-		switch strings.ToLower(text) {
-		case "true", "1", "yes", "on":
-			return true, ""
-		case "false", "0", "no", "off":
-			return false, ""
+		return parseBool(text, "must be true or false")
+	case as == asSize:
+		if size := bytesize.Parse(text); size > 0 || text == "0" {
+			return size, ""
 		}
-		return nil, "must be true or false"
+		return nil, `must be a size with its unit, such as "512MiB" or "4GB"`
 	case as == asSeconds || t == reflect.TypeFor[time.Duration]():
 		d, ok := parseTime(text)
 		if !ok {
@@ -60,6 +65,16 @@ func (l *loader) text(s string, as reading, dir string) (value any, problem stri
 		return path, ""
 	}
 	return s, ""
+}
+
+func parseBool(text, otherwise string) (value any, problem string) {
+	switch strings.ToLower(text) {
+	case "true", "1", "yes", "on":
+		return true, ""
+	case "false", "0", "no", "off":
+		return false, ""
+	}
+	return nil, otherwise
 }
 
 func parseTime(text string) (time.Duration, bool) {

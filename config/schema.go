@@ -49,6 +49,8 @@ const (
 	asWord    // one of a few names, in any case
 	asSeconds // a time, kept as a number
 	asSigned  // a number that may be negative
+	asSize    // bytes, with a unit
+	asAccess  // true, false or "ask"
 )
 
 // readingOf goes by a key's last part, which means the same in every table.
@@ -63,6 +65,10 @@ func readingOf(name string) reading {
 		return asWord
 	case "timeout", "retry_min_wait", "retry_max_wait":
 		return asSeconds
+	case "max_memory":
+		return asSize
+	case "network":
+		return asAccess
 	case "seed":
 		return asSigned
 	}

@@ -144,9 +144,20 @@ type Sandbox struct {
 	// Timeout is the time that a command gets when its action names none.
 	Timeout time.Duration `koanf:"timeout"`
 	// Read and Write are paths that commands may use beside the usual ones.
-	Read    []string `koanf:"read"`
-	Write   []string `koanf:"write"`
-	Network bool     `koanf:"network"`
+	Read  []string `koanf:"read"`
+	Write []string `koanf:"write"`
+	// Network is true, false or [NetworkAsk].
+	Network any `koanf:"network"`
+	// Hosts are open to commands under [NetworkAsk].
+	Hosts []string `koanf:"hosts"`
+	// Namespaces can be turned off, which leaves Landlock and seccomp.
+	Namespaces bool `koanf:"namespaces"`
+	// MaxProcesses bounds the processes and threads of a session.
+	MaxProcesses int `koanf:"max_processes"`
+	// MaxMemory bounds the bytes of data of each process that a command starts. Zero is no limit.
+	MaxMemory int64 `koanf:"max_memory"`
+	// MaxPrograms bounds the shells and other programs that the host runs at once.
+	MaxPrograms int `koanf:"max_programs"`
 	// UnixSockets lets commands make Unix sockets where the kernel cannot confine them.
 	UnixSockets bool `koanf:"unix_sockets"`
 	// Env names variables of the host that commands inherit.
@@ -156,6 +167,9 @@ type Sandbox struct {
 	// Secrets names entries of Settings.Secrets that shell commands get as variables.
 	Secrets []string `koanf:"secrets"`
 }
+
+// NetworkAsk is the value of [Sandbox.Network] that keeps each host closed until the user allows it.
+const NetworkAsk = "ask"
 
 // Security is the [security] table.
 type Security struct {
@@ -254,7 +268,7 @@ func Default() Settings {
 			EnablePromptExtensions: true, EnableHistoryTruncation: true, EnableStuckDetection: true,
 		},
 		Condenser: Condenser{Type: CondenserLLM, MaxSize: 240, KeepFirst: 1, MaxEventLength: 10_000},
-		Sandbox:   Sandbox{Enabled: true, Timeout: 120 * time.Second, Network: true},
+		Sandbox:   Sandbox{Enabled: true, Timeout: 120 * time.Second, Network: NetworkAsk, Namespaces: true, MaxProcesses: 4096, MaxPrograms: 512},
 		Server:    Server{Address: "127.0.0.1:8420"},
 		NATS:      NATS{Replicas: 1, Prefix: "ohfw", LeaseTimeout: 10 * time.Second, OutageTimeout: time.Minute},
 	}

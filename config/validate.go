@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ohfw/ohfw/internal/hosts"
 	"github.com/ohfw/ohfw/internal/suggest"
 )
 
@@ -37,6 +38,11 @@ func (s Settings) validate() *Error {
 			"must be under half of max_size, or condensing would free nothing"),
 		need("condenser.max_event_length", s.Condenser.MaxEventLength > 0, positive),
 		need("sandbox.timeout", s.Sandbox.Timeout > 0, positive),
+		need("sandbox.network", s.Sandbox.Network == true || s.Sandbox.Network == false || s.Sandbox.Network == NetworkAsk, `must be true, false or "ask"`),
+		need("sandbox.max_processes", s.Sandbox.MaxProcesses > 0, positive),
+		need("sandbox.max_programs", s.Sandbox.MaxPrograms > 0, positive),
+		need("sandbox.max_memory", s.Sandbox.MaxMemory == 0 || s.Sandbox.MaxMemory >= 16<<20, "must be at least 16MiB, or 0 for no limit"),
+		s.Sandbox.validateHosts(),
 		s.validateSecrets(),
 		s.Sandbox.validateVariables(),
 		need("server.address", isHostPort(s.Server.Address), `must be a host and a port, such as "127.0.0.1:8420"`),
@@ -50,6 +56,15 @@ func (s Settings) validate() *Error {
 		need("nats.lease_timeout", n.LeaseTimeout > 0, positive),
 		need("nats.outage_timeout", n.OutageTimeout > 0, positive),
 	)
+}
+
+func (s Sandbox) validateHosts() *Error {
+	for i, host := range s.Hosts {
+		if err := hosts.Check(host); err != nil {
+			return dotted("sandbox.hosts").fault("has an entry, number %d, that %v", i+1, err)
+		}
+	}
+	return nil
 }
 
 func need(name string, ok bool, problem string) *Error {

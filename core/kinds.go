@@ -17,6 +17,13 @@ const (
 	KindTaskTracking      = "task_tracking"
 )
 
+// KindNetworkAccess is the host's own action that asks the user whether a session's processes
+// may reach a host. It has a lane of its own, as a running action waits for it. It ends with those processes.
+const KindNetworkAccess = "network_access"
+
+// RemarkAlways, as the remark on approving a [KindNetworkAccess], opens its host to later sessions too.
+const RemarkAlways = "always"
+
 // Notices are the kinds of action that get no answer.
 const (
 	KindMessage             = "message"

@@ -104,7 +104,7 @@ func (c *call) locate(path string, write bool) (workspace, name string, err erro
 			return "", "", core.Errorf(core.ErrDenied, "%q is among ohfw's settings or store, which no permission opens", path)
 		}
 	}
-	if write && sandbox.ControlsGit(workspace, name) {
+	if write && cfg.Sandbox.WatchGit(c.session, workspace).Controls(name) {
 		return "", "", core.Errorf(core.ErrDenied, "%q is among git's own files or hooks, which would run outside the sandbox; no permission opens them", path)
 	}
 	return workspace, name, nil

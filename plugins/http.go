@@ -10,15 +10,12 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpproxy"
-
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/hosts"
 	"github.com/ohfw/ohfw/internal/wire"
 )
 
@@ -27,45 +24,16 @@ const (
 	maxRedirects = 10
 )
 
-// hostRule is one entry of the http permission: a name or a range of addresses.
-type hostRule struct {
-	name   string
-	prefix netip.Prefix
-	port   string // empty for any
-}
-
-var validHost = regexp.MustCompile(`^(\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*)$`)
-
-func parseHostRule(text string) (rule hostRule, ok bool) {
-	if prefix, err := netip.ParsePrefix(text); err == nil {
-		return hostRule{prefix: prefix}, true
-	}
-	if host, port, err := net.SplitHostPort(text); err == nil {
-		if n, err := strconv.ParseUint(port, 10, 16); err != nil || strconv.Itoa(int(n)) != port {
-			return rule, false
-		}
-		text, rule.port = host, port
-	}
-	if addr, err := netip.ParseAddr(strings.Trim(text, "[]")); err == nil {
-		rule.prefix = netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen())
-		return rule, addr.Zone() == ""
-	}
-	rule.name = canonicalHost(text)
-	return rule, validHost.MatchString(rule.name)
-}
-
-func canonicalHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
-
 func cleanHost(text string) (string, error) {
-	if _, ok := parseHostRule(text); !ok {
-		return "", errors.New(`is not a host; write it without scheme or path, like "example.com", "*.example.com" or "127.0.0.1:8080"`)
+	if err := hosts.Check(text); err != nil {
+		return "", err
 	}
 	return strings.ToLower(text), nil
 }
 
 // webClient makes one plugin's requests. It shares no connection with another.
 type webClient struct {
-	rules  []hostRule
+	rules  hosts.Rules
 	all    bool // no host is refused
 	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	proxy  func(*url.URL) (*url.URL, error)
@@ -73,14 +41,8 @@ type webClient struct {
 	direct, proxied *http.Transport
 }
 
-func newWebClient(hosts []string, all bool, getenv func(string) string) *webClient {
-	env := func(name string) string { return cmp.Or(getenv(name), getenv(strings.ToLower(name))) }
-	proxies := httpproxy.Config{HTTPProxy: env("HTTP_PROXY"), HTTPSProxy: env("HTTPS_PROXY"), NoProxy: env("NO_PROXY")}
-	w := &webClient{all: all, lookup: net.DefaultResolver.LookupNetIP, proxy: proxies.ProxyFunc()}
-	for _, host := range hosts {
-		rule, _ := parseHostRule(host)
-		w.rules = append(w.rules, rule)
-	}
+func newWebClient(granted []string, all bool, getenv func(string) string) *webClient {
+	w := &webClient{rules: hosts.Rules{}.With(granted...), all: all, lookup: net.DefaultResolver.LookupNetIP, proxy: hosts.UserProxy(getenv)}
 	transport := func() *http.Transport {
 		return &http.Transport{ForceAttemptHTTP2: true, MaxIdleConns: 16, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 30 * time.Second, MaxResponseHeaderBytes: 256 << 10}
 	}
@@ -95,48 +57,11 @@ func (w *webClient) close() {
 	w.proxied.CloseIdleConnections()
 }
 
-func (w *webClient) granted(port string, match func(hostRule) bool) bool {
-	return w.all || slices.ContainsFunc(w.rules, func(r hostRule) bool { return (r.port == "" || r.port == port) && match(r) })
-}
-
-func (w *webClient) allowsHost(host, port string) bool {
-	addr, _ := netip.ParseAddr(host)
-	return w.granted(port, func(r hostRule) bool {
-		suffix, wild := strings.CutPrefix(r.name, "*")
-		if addr.IsValid() {
-			return r.name == "*" || r.prefix.Contains(addr.Unmap())
-		}
-		return r.name == host || wild && strings.HasSuffix(host, suffix)
-	})
-}
-
-func (w *webClient) allowsAddress(host, port string, addr netip.Addr) bool {
-	return isPublic(addr) || w.granted(port, func(r hostRule) bool {
-		return r.prefix.Contains(addr) || r.name == "localhost" && host == r.name && addr.IsLoopback()
-	})
-}
-
-// notPublic holds the special ranges that netip has no test for.
-var notPublic = []netip.Prefix{
-	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("100.64.0.0/10"), netip.MustParsePrefix("192.0.0.0/24"),
-	netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("240.0.0.0/4"), netip.MustParsePrefix("::/96"),
-	netip.MustParsePrefix("64:ff9b:1::/48"), netip.MustParsePrefix("2002::/16"), netip.MustParsePrefix("fec0::/10"),
-}
-
-var nat64 = netip.MustParsePrefix("64:ff9b::/96")
-
-func isPublic(addr netip.Addr) bool {
-	if addr = addr.WithZone("").Unmap(); nat64.Contains(addr) {
-		addr, _ = netip.AddrFromSlice(addr.AsSlice()[12:])
-	}
-	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !slices.ContainsFunc(notPublic, func(p netip.Prefix) bool { return p.Contains(addr) })
-}
-
 // resolve returns host's addresses, unless the plugin may not reach one of them.
 func (w *webClient) resolve(ctx context.Context, host, port string) ([]netip.Addr, error) {
 	addrs, err := w.lookup(ctx, "ip", host)
 	for _, addr := range addrs {
-		if addr = addr.Unmap(); !w.allowsAddress(host, port, addr) {
+		if addr = addr.Unmap(); !w.all && !w.rules.AllowAddress(host, port, addr) {
 			return nil, core.Errorf(core.ErrDenied, "%s is at %s, which is not a public address; to allow that, add %q to permissions.http", host, addr, addr.String())
 		}
 	}
@@ -146,7 +71,7 @@ func (w *webClient) resolve(ctx context.Context, host, port string) ([]netip.Add
 // dial connects to the very addresses that were checked.
 func (w *webClient) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	host, port, _ := net.SplitHostPort(address)
-	addrs, err := w.resolve(ctx, canonicalHost(host), port)
+	addrs, err := w.resolve(ctx, hosts.Canonical(host), port)
 	dialer := net.Dialer{Timeout: 10 * time.Second}
 	for _, addr := range addrs {
 		if conn, err = dialer.DialContext(ctx, network, net.JoinHostPort(addr.Unmap().String(), port)); err == nil {
@@ -158,7 +83,7 @@ func (w *webClient) dial(ctx context.Context, network, address string) (conn net
 
 // RoundTrip sees every request, those of redirects too.
 func (w *webClient) RoundTrip(r *http.Request) (*http.Response, error) {
-	host, port := canonicalHost(r.URL.Hostname()), r.URL.Port()
+	host, port := hosts.Canonical(r.URL.Hostname()), r.URL.Port()
 	switch r.URL.Scheme {
 	case "http":
 		port = cmp.Or(port, "80")
@@ -167,7 +92,7 @@ func (w *webClient) RoundTrip(r *http.Request) (*http.Response, error) {
 	default:
 		return nil, core.Errorf(core.ErrInvalidArguments, "the URL must start with http:// or https://")
 	}
-	if host == "" || !w.allowsHost(host, port) {
+	if host == "" || !w.all && !w.rules.AllowHost(host, port) {
 		return nil, core.Errorf(core.ErrDenied, "the plugin may not reach %s; add it to permissions.http", net.JoinHostPort(host, port))
 	}
 	if proxy, err := w.proxy(r.URL); proxy == nil && err == nil {

@@ -15,27 +15,6 @@ import (
 
 func noEnv(string) string { return "" }
 
-func TestHostRules(t *testing.T) {
-	w := newWebClient([]string{"example.com", "*.example.org:443", "192.0.2.0/24", "[2001:db8::1]:80"}, false, noEnv)
-	for address, want := range map[string]bool{
-		"example.com:8080": true, "a.example.com:80": false, "notexample.com:80": false, "example.com.example.net:80": false,
-		"a.b.example.org:443": true, "a.example.org:80": false, "example.org:443": false, "aexample.org:443": false,
-		"192.0.2.7:1": true, "[::ffff:192.0.2.7]:1": true, "192.0.3.7:1": false, "[2001:db8::1]:80": true, "[2001:db8::1]:81": false,
-	} {
-		if host, port, _ := net.SplitHostPort(address); w.allowsHost(host, port) != want {
-			t.Errorf("%s: want %v", address, want)
-		}
-	}
-	for text, want := range map[string]bool{
-		"192.0.2.1": true, "2001:db8::1": true, "64:ff9b::192.0.2.1": true, "64:ff9b::10.0.0.1": false, "::ffff:127.0.0.1": false,
-		"127.0.0.2": false, "0.0.0.0": false, "::": false, "::1": false, "10.1.2.3": false, "100.64.0.1": false, "169.254.1.1": false, "fe80::1%lo": false, "fd00::1": false,
-	} {
-		if isPublic(netip.MustParseAddr(text)) != want {
-			t.Errorf("%s: want %v", text, want)
-		}
-	}
-}
-
 func TestANameMayNotLeadToLoopbackUngranted(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer server.Close()

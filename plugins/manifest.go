@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/bytesize"
 	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/internal/textfile"
 	"github.com/ohfw/ohfw/internal/wire"
@@ -231,26 +232,9 @@ func (f *folder) parseLimits(raw rawLimits) error {
 	return nil
 }
 
-var sizePattern = regexp.MustCompile(`(?i)^(\d{1,13}(?:\.\d+)?) ?(?:([kmg])(i?))?b$`)
-
-// parseSize returns the bytes in a size such as "128MiB" or "1.5 GB", or 0.
 func parseSize(v any) int64 {
 	text, _ := v.(string)
-	parts := sizePattern.FindStringSubmatch(text)
-	if parts == nil {
-		return 0
-	}
-	size, _ := strconv.ParseFloat(parts[1], 64)
-	step := 1000.0
-	if parts[3] != "" {
-		step = 1024
-	}
-	if parts[2] != "" {
-		for range 1 + strings.Index("kmg", strings.ToLower(parts[2])) {
-			size *= step
-		}
-	}
-	return int64(min(size, 1<<50))
+	return bytesize.Parse(text)
 }
 
 func sizeText(size int64) string {

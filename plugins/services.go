@@ -39,7 +39,7 @@ func callAbout(action *core.Call) *call {
 func (c *call) begin(v *version) {
 	c.version = v
 	if v.Manifest.Runtime == Process && len(v.Manifest.Permissions.Write) > 0 && c.workspace != "" {
-		// The process writes by itself, and the kernel cannot keep git's hooks out of a grant.
+		// The process writes by itself, and without namespaces the kernel cannot keep git's hooks out of a grant.
 		box := v.plugin.manager.cfg.Sandbox
 		if workspace, err := box.Check(c.workspace); err == nil {
 			c.git = box.WatchGit(c.session, workspace)

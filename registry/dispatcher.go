@@ -166,6 +166,7 @@ func (d *Dispatcher) abortAll(match func(*job) bool, why string) {
 }
 
 // Wait returns once every open action is answered or waits for the user.
+// While the user is asked about the network, every action counts as waiting.
 func (d *Dispatcher) Wait(ctx context.Context) error {
 	for {
 		seen := d.stream.Len()
@@ -176,8 +177,9 @@ func (d *Dispatcher) Wait(ctx context.Context) error {
 		d.mu.Lock()
 		parked := d.parked(len(d.paused) > 0)
 		busy := slices.IndexFunc(open, func(id int64) bool { return !parked[d.jobs[id]] })
+		asking := slices.ContainsFunc(d.sorted(), func(j *job) bool { return j.asksForNetwork() && j.held() })
 		d.mu.Unlock()
-		if busy < 0 {
+		if busy < 0 || asking {
 			return nil
 		}
 		if open[busy] >= seen { // It is too new to know whether it waits for the user.

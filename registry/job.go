@@ -44,6 +44,17 @@ func (d *Dispatcher) newJob(action core.Event) *job {
 	return j
 }
 
+// asksForNetwork reports whether j is a question that running processes wait for.
+func (j *job) asksForNetwork() bool { return j.action.Action == core.KindNetworkAccess }
+
+// laneName is that of j's agent, unless that agent's actions may be waiting for j.
+func (j *job) laneName() string {
+	if j.asksForNetwork() {
+		return "\x00network"
+	}
+	return j.action.Agent
+}
+
 // lane is one agent's queue. It has one worker for as long as it is listed.
 type lane struct {
 	agent string
@@ -53,9 +64,9 @@ type lane struct {
 
 // enqueue hands j to its agent's worker. The caller holds d.mu.
 func (d *Dispatcher) enqueue(j *job) {
-	l := d.lanes[j.action.Agent]
+	l := d.lanes[j.laneName()]
 	if l == nil {
-		l = &lane{agent: j.action.Agent, wake: make(chan struct{}, 1)}
+		l = &lane{agent: j.laneName(), wake: make(chan struct{}, 1)}
 		d.lanes[l.agent] = l
 		go d.work(l)
 	}

@@ -14,7 +14,7 @@ import (
 // taken effect: held ones, resumable ones while another is held, and those
 // queued behind either. With paused, all resumable ones count. The caller holds d.mu.
 func (d *Dispatcher) parked(paused bool) map[*job]bool {
-	jobs := d.sorted()
+	jobs := slices.DeleteFunc(d.sorted(), (*job).asksForNetwork) // They end with the processes that ask.
 	parked, blocked, seen := map[*job]bool{}, map[string]bool{}, map[string]bool{}
 	waiting := paused || slices.ContainsFunc(jobs, (*job).held)
 	for _, j := range jobs {
@@ -38,7 +38,7 @@ func (d *Dispatcher) obstacle() *job {
 	if len(d.paused) == 0 {
 		return nil
 	}
-	jobs := d.sorted()
+	jobs := slices.DeleteFunc(d.sorted(), (*job).asksForNetwork)
 	if slices.ContainsFunc(jobs, (*job).held) {
 		return nil
 	}

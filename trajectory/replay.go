@@ -152,6 +152,8 @@ func (a *recorded) excuse(answer core.Event) string {
 		return "a secret is masked in it"
 	case a.Plugin != "":
 		return "a plugin published it, and may do so again"
+	case a.Action == core.KindNetworkAccess:
+		return "it was a question for the user"
 	case a.Action == core.KindDelegate:
 		return "it needs a model; the sub-agent's own actions are replayed"
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/plain"
+	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
 // seekApproval has the user decide the oldest held action, or ends the run if there is no user.
@@ -48,7 +49,7 @@ func (r *run) seekApproval(ctx context.Context) error {
 		case answer == "", answer == "/exit":
 			return waiting
 		case input.question == c.asked && !slices.Contains(commands, answer):
-			return r.decide(action, answer)
+			return r.decide(held[0], answer)
 		}
 		if err := r.obey(c, input.text); err != nil {
 			return err
@@ -58,14 +59,16 @@ func (r *run) seekApproval(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) decide(action int64, answer string) error {
-	switch strings.ToLower(answer) {
-	case "y", "yes":
-		return r.session.Decide(action, true, "")
-	case "n", "no":
-		return r.session.Decide(action, false, "")
+func (r *run) decide(held ohfw.Approval, answer string) error {
+	switch word := strings.ToLower(answer); {
+	case word == "y" || word == "yes":
+		return r.session.Decide(held.Action, true, "")
+	case word == "n" || word == "no":
+		return r.session.Decide(held.Action, false, "")
+	case (word == "a" || word == "always") && held.Kind == core.KindNetworkAccess:
+		return r.session.Decide(held.Action, true, core.RemarkAlways)
 	}
-	return r.session.Decide(action, false, answer)
+	return r.session.Decide(held.Action, false, answer)
 }
 
 // question shows all that an approval would cover, with nothing left out.
@@ -75,6 +78,9 @@ func question(held ohfw.Approval) string {
 	for name, value := range held.Args.All() {
 		_ = json.Unmarshal([]byte(value), &value) // Anything but a string stays JSON.
 		fmt.Fprintf(&b, "  %s: %s\n", plain.Line(name, len(name)), strings.ReplaceAll(plain.Text(value), "\n", "\n  │ "))
+	}
+	if held.Kind == core.KindNetworkAccess && held.Args.String("host") != sandbox.WholeNetwork {
+		b.WriteString("  y allows it for this session, and a allows it always.\n")
 	}
 	return b.String()
 }

@@ -79,7 +79,8 @@ func (d *doctor) openTestbed(ctx context.Context, dir string) (*testbed, error) 
 	settings.Home, settings.Core.FileStore, settings.Core.SaveTrajectoryPath, settings.LLM.Model = "", config.StoreMemory, "", ""
 	bed.Host, err = ohfw.Open(ctx, ohfw.Config{
 		Settings: &settings, Protected: protected, Logger: d.log,
-		Approve: func(context.Context, ohfw.Approval) bool { return true }, // The only actions are checkHost's own.
+		// The only actions are checkHost's own, and they need no network.
+		Approve: func(_ context.Context, request ohfw.Approval) bool { return request.Kind != core.KindNetworkAccess },
 	})
 	return bed, err
 }
@@ -118,6 +119,9 @@ func (b *testbed) checkSandbox(ctx context.Context) diagnosis {
 			"run only commands that you trust, and report this with your kernel's version")
 	}
 	found.Detail = strings.TrimSuffix(found.Detail, ".") + "; a command wrote in its workspace, and could not read or write a protected folder"
+	if !report.Namespaces {
+		found.Status, found.Remedy = noted, report.Remedy
+	}
 	return found
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/internal/hosts"
 	"github.com/ohfw/ohfw/internal/pin"
 	"github.com/ohfw/ohfw/internal/plain"
 	"github.com/ohfw/ohfw/llm"
@@ -24,6 +25,8 @@ type hostFlags struct {
 	workspace string
 	model     string
 	noSandbox bool
+	network   bool
+	hosts     []string
 
 	onReload func(name string, err error) // optional, for watch
 }
@@ -42,6 +45,8 @@ func (f *hostFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.workspace, "workspace", "", "the `DIR` in which actions run (default: the session's, or here)")
 	cmd.Flags().StringVar(&f.model, "model", "", "the model, as `PROVIDER/NAME`")
 	cmd.Flags().BoolVar(&f.noSandbox, "no-sandbox", false, "run commands with all of your own rights")
+	cmd.Flags().BoolVar(&f.network, "network", false, "open all of the network to commands and the browser")
+	cmd.Flags().StringArrayVar(&f.hosts, "allow-host", nil, "open `HOST` to them, such as pypi.org, *.example.com or localhost:5432 (repeatable)")
 	_ = cmd.MarkFlagDirname("workspace")
 }
 
@@ -52,9 +57,21 @@ func (a *app) openHost(ctx context.Context, f *hostFlags, adjust func(*ohfw.Conf
 	if f.noSandbox {
 		overrides["sandbox.enabled"] = false
 	}
+	if f.network {
+		overrides["sandbox.network"] = true
+	}
 	settings, err := a.settings(overrides)
 	if err != nil {
 		return nil, err
+	}
+	for _, host := range f.hosts {
+		if err := hosts.Check(host); err != nil {
+			return nil, usagef("--allow-host %q %v", host, err)
+		}
+		if settings.Sandbox.Network == false {
+			return nil, usagef(`--allow-host cannot open a host while [sandbox] network is false; set it to "ask"`)
+		}
+		settings.Sandbox.Hosts = append(settings.Sandbox.Hosts, host)
 	}
 	if (f.build || f.watch) && len(f.plugins) == 0 {
 		return nil, usagef("--build and --watch need a --plugin DIR")

@@ -161,7 +161,7 @@ func (r *replay) adjust(c *ohfw.Config, logs string) {
 	c.Store = stream.NewFileStore(logs, r.log)
 	s.Core.Sync, s.Core.SaveTrajectoryPath = false, ""
 	s.Sandbox.Enabled, s.Sandbox.Read, s.Sandbox.Write = !r.noSandbox, slices.Concat(s.Sandbox.Read, s.Sandbox.Write), nil
-	s.Sandbox.Network, s.Agent.EnableMCP = s.Sandbox.Network && r.network, s.Agent.EnableMCP && r.network
+	s.Sandbox.Network, s.Agent.EnableMCP = s.Sandbox.Network != false && r.network, s.Agent.EnableMCP && r.network
 	s.Sandbox.UnixSockets = s.Sandbox.UnixSockets && r.network
 	s.EventStream.Subscribers = slices.DeleteFunc(slices.Clone(s.EventStream.Subscribers), func(name string) bool { return name == config.SubscriberAgent })
 	c.Approve = func(_ context.Context, request ohfw.Approval) bool {

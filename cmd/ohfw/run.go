@@ -136,8 +136,9 @@ func (r *run) execute(ctx context.Context) (err error) {
 	return errors.Join(err, r.display.err())
 }
 
-// adjust lets a run that may not need a model go without one.
+// adjust says whether there is a user to ask, and lets a run that may not need a model go without one.
 func (r *run) adjust(cfg *ohfw.Config) {
+	cfg.Attended = r.interactive()
 	if r.script == nil && r.task != "" {
 		return
 	}

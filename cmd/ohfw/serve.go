@@ -143,6 +143,7 @@ func (a *app) announce(settings config.Settings, address string, o *serveOptions
 // configure settles the address and the token.
 func (o *serveOptions) configure(cfg *ohfw.Config) {
 	withoutModel(cfg)
+	cfg.Attended = true
 	s := cfg.Settings
 	s.Server.Address = cmp.Or(o.address, s.Server.Address)
 	if o.madeToken = s.Server.Token == ""; o.madeToken {

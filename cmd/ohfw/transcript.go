@@ -144,7 +144,7 @@ func (t *transcript) action(e core.Event) {
 	case core.KindCondensation:
 		t.line(e, &faint, "· older steps were condensed")
 	default:
-		if e.NeedsAnswer() && e.Action != core.KindRecall {
+		if e.NeedsAnswer() && e.Action != core.KindRecall && e.Action != core.KindNetworkAccess {
 			if t.waiting[e.Agent] = append(t.waiting[e.Agent], e); len(t.waiting[e.Agent]) == 1 {
 				t.begin(e)
 			}

@@ -34,12 +34,11 @@ type runner struct {
 	output output
 
 	process *sandbox.Process
-	pid     int
 	control *net.UnixConn
 	lines   atomic.Uint32 // the number of the last connection
 
 	exited chan struct{} // closed once the process has ended, with exit set
-	exit   *os.ProcessState
+	exit   sandbox.Exit
 }
 
 var _ launcher.Runner = (*runner)(nil)
@@ -75,11 +74,11 @@ func (r *runner) Start(context.Context) error {
 	if r.process, err = cfg.Sandbox.Start(cmd, options); err != nil {
 		return errors.Join(err, control.Close())
 	}
-	r.pid, r.control = cmd.Process.Pid, control
+	r.control = control
 	context.AfterFunc(r.child.life, r.process.Kill)
 	go func() {
 		_ = r.process.Wait()
-		r.exit = cmd.ProcessState
+		r.exit = r.process.Exit()
 		_ = control.Close()
 		close(r.exited)
 	}()
@@ -134,7 +133,7 @@ func (r *runner) ID() string {
 	if r.process == nil {
 		return ""
 	}
-	return strconv.Itoa(r.pid)
+	return strconv.Itoa(r.process.Pid)
 }
 
 func (r *runner) Name() string                    { return r.child.guest.cfg.Name }

@@ -3,11 +3,9 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
 	"time"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
@@ -24,24 +22,20 @@ func landlockABI() int {
 	return 0
 }
 
-// markProcess gives a process a random hard limit on file locks. Linux ignores
-// that limit, but every descendant inherits it, even one that leaves the process
-// group and clears its environment, and shows it in /proc/PID/limits.
-func markProcess(pid int) (mark string, ok bool) {
-	n := uint64(1)<<(strconv.IntSize-2) | rand.Uint64N(1<<(strconv.IntSize-2))
-	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: n, Max: n}, nil) != nil {
-		return "", false
-	}
-	_, err := os.Stat("/proc/self/limits")
-	return strconv.FormatUint(n, 10), err == nil
-}
-
-// startConfined forks cmd from a thread that is confined and then thrown away.
+// forkConfined forks cmd from a thread that is confined and then thrown away.
 // It returns once the thread is gone, because through it the child could reach
-// the host's memory.
-func startConfined(cmd *exec.Cmd, rules *policy) error {
+// the memory of the process that forked it.
+func forkConfined(cmd *exec.Cmd, rules *confinement) (err error) {
 	if rules == nil {
 		return cmd.Start()
+	}
+	terminals := -1
+	if rules.InCell {
+		if terminals, err = newTerminals(); err != nil {
+			return fmt.Errorf("making the sandbox's terminals: %w", err)
+		}
+		defer unix.Close(terminals)
+		rules.Grants = append(rules.Grants, grant{fmt.Sprint("/proc/self/fd/", terminals), write})
 	}
 	ruleset, err := rules.ruleset()
 	if err != nil {
@@ -49,9 +43,17 @@ func startConfined(cmd *exec.Cmd, rules *policy) error {
 	}
 	defer unix.Close(ruleset)
 	thread := onSpareThread(func() {
-		if err = confineThread(ruleset, rules); err == nil {
-			err = cmd.Start()
+		if rules.InCell {
+			err = rules.View.enter(terminals)
 		}
+		if err == nil {
+			err = confineThread(ruleset, rules)
+		}
+		if err != nil {
+			err = fmt.Errorf("entering the sandbox: %w", err)
+			return
+		}
+		err = cmd.Start()
 	})
 	for unix.Tgkill(os.Getpid(), thread, 0) == nil {
 		time.Sleep(50 * time.Microsecond)
@@ -80,29 +82,31 @@ func onSpareThread(f func()) int {
 // keptCapabilities let root treat the workspace's files as root does.
 const keptCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_NET_BIND_SERVICE
 
-func confineThread(ruleset int, rules *policy) error {
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+// capabilities returns the first 32 of those that the calling thread has in effect.
+func capabilities() (uint32, error) {
 	var caps [2]unix.CapUserData
-	if err := unix.Capget(&header, &caps[0]); err != nil {
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0])
+	return caps[0].Effective, err
+}
+
+func confineThread(ruleset int, rules *confinement) error {
+	held, err := capabilities()
+	if err != nil {
 		return fmt.Errorf("reading capabilities: %w", err)
 	}
-	kept := caps[0].Effective & keptCapabilities
-	caps = [2]unix.CapUserData{{Effective: kept, Permitted: kept}}
-	err := errors.Join(
+	kept := [2]unix.CapUserData{{Effective: held & keptCapabilities, Permitted: held & keptCapabilities}}
+	return errors.Join(
 		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
-		unix.Capset(&header, &caps[0]),
+		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &kept[0]),
 		ll.LandlockRestrictSelf(ruleset, 0),
 		filterThread(rules),
 	)
-	if err != nil {
-		return fmt.Errorf("entering the sandbox: %w", err)
-	}
-	return nil
 }
 
-func (p *policy) ruleset() (int, error) {
+func (c *confinement) ruleset() (int, error) {
 	config := landlock.V11.BestEffort()
-	if p.network {
+	// Where no filter can hold a call for the user's answer, the answer is no.
+	if c.Network != networkCut && (c.Network != networkAsked || canFilter) {
 		config.HandledAccessNet = 0
 	}
 	const (
@@ -117,16 +121,16 @@ func (p *policy) ruleset() (int, error) {
 		share: ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSMakeReg | ll.AccessFSRemoveFile,
 	}
 	var rules []landlock.Rule
-	for _, g := range p.grants {
-		info, err := os.Stat(g.path)
+	for _, g := range c.Grants {
+		info, err := os.Stat(g.Path)
 		if err != nil {
 			continue
 		}
-		allowed := rights[g.access]
+		allowed := rights[g.Access]
 		if !info.IsDir() {
 			allowed &= fileRights
 		}
-		rules = append(rules, landlock.PathAccess(allowed, g.path).IgnoreIfMissing())
+		rules = append(rules, landlock.PathAccess(allowed, g.Path).IgnoreIfMissing())
 	}
 	fd, _, err := config.NewRulesetFD(rules...)
 	if err == nil && fd < 0 {

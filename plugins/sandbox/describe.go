@@ -2,8 +2,12 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"slices"
+	"strings"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/plugins/sdk"
@@ -11,8 +15,11 @@ import (
 
 // Report says what holds for a process on this machine.
 type Report struct {
-	Confined    bool     `json:"confined"`
-	ABI         int      `json:"landlock_abi"` // 0 without a usable Landlock
+	Confined   bool `json:"confined"`
+	ABI        int  `json:"landlock_abi"` // 0 without a usable Landlock
+	Namespaces bool `json:"namespaces"`
+	// Remedy says why a confined process has no namespaces, and how to get them.
+	Remedy      string   `json:"remedy,omitempty"`
 	Summary     string   `json:"summary"`
 	Enforced    []string `json:"enforced"`
 	NotEnforced []string `json:"not_enforced"`
@@ -20,12 +27,15 @@ type Report struct {
 
 const unavailable = "no sandbox is available: it needs Linux 5.19 or later with Landlock enabled"
 
+const allowNamespaces = "Allow unprivileged user namespaces. On Ubuntu, give ohfw an AppArmor profile with the rule userns; " +
+	"elsewhere, set the sysctl user.max_user_namespaces above 0; in a container, lift its seccomp profile and its masks on /proc. See docs/sandbox.md"
+
 // Describe says what is and is not enforced for a process with these options.
 func (s *Sandbox) Describe(o Options) Report {
 	r := Report{Confined: s.Confines() && !o.Unconfined, ABI: s.abi}
 	switch {
 	case r.Confined:
-		r.Summary = fmt.Sprintf("confined by Landlock (ABI %d)", s.abi)
+		r.describeLayers(s.whyNoNamespaces())
 	case s.config.Disabled:
 		r.Summary = "unconfined: the sandbox is disabled"
 	case o.Unconfined:
@@ -46,7 +56,7 @@ func (s *Sandbox) Describe(o Options) Report {
 	since := func(abi int, claim string) {
 		add(r.Confined && s.abi >= abi, claim, fmt.Sprintf("needs Landlock ABI %d", abi))
 	}
-	own := "the workspace, its git folder, its temporary and cache folders, /dev/shm and added paths"
+	own := "the workspace, its git folder, its temporary and cache folders and added paths"
 	if o.Bare {
 		own = "its temporary folder and granted paths"
 	}
@@ -66,18 +76,80 @@ func (s *Sandbox) Describe(o Options) Report {
 	} else {
 		since(2, sockets+", as it can make none but pairs")
 	}
-	switch {
-	case s.hasNetwork(o):
+	switch network := s.networkFor(o, r.Namespaces); {
+	case network == networkOpen || !r.Confined:
 		add(false, "the network is cut", "it is allowed, loopback included")
+	case network == networkProxied:
+		add(true, "the network is closed, except for the hosts that you allow", "")
+	case network == networkAsked && canFilter:
+		add(true, "the network is closed until you allow all of it", "")
+		add(false, "hosts can be allowed one by one", needsNamespaces)
 	case canFilter:
 		since(2, "the network is cut")
 	default:
 		since(4, "TCP is cut")
 		since(10, "UDP is cut")
 	}
-	add(false, "other files' sizes, times and modes cannot be seen or changed", "Landlock does not cover them")
-	add(false, "CPU, memory and disk use are limited", "Landlock does not cover them")
+	add(r.Namespaces || r.Confined && o.Bare && len(o.Write) == 0 && canFilter, "other files' owners, modes and times cannot be changed", needsNamespaces)
+	add(r.Namespaces, "other processes and their command lines cannot be seen", needsNamespaces)
+	add(r.Namespaces, "it has a /tmp and terminals of its own", needsNamespaces)
+	if !o.Bare {
+		add(r.Namespaces, "git's hooks and config are read-only", needsNamespaces+"; changes are reported")
+		add(r.Confined && s.config.MaxMemory > 0, "the memory of each process is limited", "set [sandbox] max_memory")
+	}
+	counted := os.Getuid() != 0 || r.Namespaces && hasPrivatePidMax()
+	add(r.Confined && counted, "the number of its processes is limited", "for root, this needs namespaces and Linux 6.14")
+	add(false, "CPU and disk use are limited", "that needs rights which a user does not have")
 	return r
+}
+
+const needsNamespaces = "needs namespaces"
+
+func (r *Report) describeLayers(refusal error) {
+	r.Namespaces = refusal == nil
+	if r.Namespaces {
+		r.Summary = fmt.Sprintf("confined by namespaces and Landlock (ABI %d)", r.ABI)
+		return
+	}
+	r.Summary = fmt.Sprintf("confined by Landlock (ABI %d) alone, without namespaces", r.ABI)
+	r.Remedy = fmt.Sprintf("this machine refuses namespaces (%v). %s", refusal, allowNamespaces)
+	if errors.Is(refusal, errTurnedOff) {
+		r.Remedy = "to use namespaces, remove [sandbox] namespaces = false"
+	}
+}
+
+// Explain returns remarks on what the sandbox may have had to do with a program's failure,
+// judging by its output. It is "" if there are no signs of that.
+func (s *Sandbox) Explain(output string) string {
+	if !s.Confines() {
+		return ""
+	}
+	output = strings.ToLower(output)
+	mentions := func(signs ...string) bool {
+		return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(output, sign) })
+	}
+	var remarks []string
+	if mentions("permission denied", "read-only file system") {
+		remarks = append(remarks, "[Commands are sandboxed: they can write to the workspace and to $TMPDIR, but not to system folders. "+
+			"Most other files are unreadable. The user can add paths under [sandbox].]")
+	}
+	if mentions("permission denied") && !s.hasUnixSockets(Options{}) {
+		remarks = append(remarks, "[On this kernel they cannot make Unix sockets either, unless the user sets [sandbox] unix_sockets. TCP on loopback is an alternative.]")
+	}
+	if mentions("read-only file system", "resource busy") {
+		remarks = append(remarks, "[Git's hooks and config are read-only too, and their folders cannot be moved or removed, "+
+			"because git would obey them outside the sandbox. Use `git -c NAME=VALUE` for one command, or ask the user to make the change.]")
+	}
+	if s.Asks() && mentions("network is unreachable", "could not resolve host", "name resolution", "eai_again") && s.whyNoNamespaces() == nil {
+		remarks = append(remarks, "[The sandbox reaches other machines only through the proxy in $HTTPS_PROXY. For a program that cannot use it, the user can pass --network.]")
+	}
+	if mentions("fork: ", "cannot fork", "can't fork", "can't start new thread") {
+		remarks = append(remarks, "[A session's processes are limited, by [sandbox] max_processes and by the user's own limit.]")
+	}
+	if s.config.MaxMemory > 0 && mentions("out of memory", "cannot allocate", "memoryerror") {
+		remarks = append(remarks, "[The memory of each process is limited by [sandbox] max_memory.]")
+	}
+	return strings.Join(remarks, "\n")
 }
 
 // Guard returns the guard "sandbox". Where no sandbox is available and it was not

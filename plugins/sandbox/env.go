@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"os"
 	"path"
@@ -24,30 +25,14 @@ var (
 	// cacheVariables point at the user's real caches, which only an unconfined process can write.
 	cacheVariables = strings.Fields(`GOPATH GOCACHE GOMODCACHE CARGO_HOME XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME`)
 
-	// toolSettings maps settings in files of the home folder, which may also hold
-	// credentials and so stay unreadable, to the variables that stand in for them.
-	toolSettings = []struct{ file, key, variable string }{
-		{".npmrc", "registry", "NPM_CONFIG_REGISTRY"},
-		{".config/pip/pip.conf", "index-url", "PIP_INDEX_URL"},
-		{".pip/pip.conf", "index-url", "PIP_INDEX_URL"},
-		{goSettings, "GOFLAGS", "GOFLAGS"},
-		{goSettings, "GOPROXY", "GOPROXY"},
-		{goSettings, "GOPRIVATE", "GOPRIVATE"},
-		{goSettings, "GONOSUMDB", "GONOSUMDB"},
-		{goSettings, "GOSUMDB", "GOSUMDB"},
-		{goSettings, "GOTOOLCHAIN", "GOTOOLCHAIN"},
-	}
-
 	// login matches an address with a user name or password in it.
 	login = regexp.MustCompile(`://[^/\s]*@|^[^/\s]*:[^/\s]*@`)
 )
 
-const goSettings = ".config/go/env"
-
 // environment returns a process's variables. rules is nil if it is unconfined.
 func (s *Sandbox) environment(o Options, home, temp string, rules *policy) []string {
 	allowed := slices.Concat(everyProcess, pathVariables)
-	if rules == nil || rules.network {
+	if rules == nil || rules.Network == networkOpen || rules.Network == networkAsked {
 		allowed = append(allowed, proxyVariables...)
 	}
 	if !o.Bare {
@@ -63,11 +48,14 @@ func (s *Sandbox) environment(o Options, home, temp string, rules *policy) []str
 		}
 	}
 	if rules != nil {
-		s.pointAtTools(env, o, rules.network)
+		s.pointAtTools(env, o, rules)
 	}
 	if !o.Bare {
 		maps.Copy(env, hostVariables(s.config.PassEnv))
 		maps.Copy(env, s.config.Env)
+	}
+	if rules != nil && rules.Network == networkProxied {
+		pointAtProxy(env)
 	}
 	if o.Secrets {
 		maps.Copy(env, s.config.SecretEnv)
@@ -75,6 +63,9 @@ func (s *Sandbox) environment(o Options, home, temp string, rules *policy) []str
 	var all []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		all = append(all, name+"="+env[name])
+	}
+	if rules == nil && s.Confines() {
+		return s.Trust(o.Workspace).clean(all)
 	}
 	return all
 }
@@ -94,7 +85,7 @@ func hostVariables(patterns []string) map[string]string {
 }
 
 // pointAtTools lets tools find their installations and mirrors although HOME has moved.
-func (s *Sandbox) pointAtTools(env map[string]string, o Options, network bool) {
+func (s *Sandbox) pointAtTools(env map[string]string, o Options, rules *policy) {
 	for name, dir := range map[string]string{"RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv", "PYTHONUSERBASE": ".local"} {
 		if dir = filepath.Join(s.home, dir); env[name] == "" && exists(dir) {
 			env[name] = dir
@@ -103,6 +94,11 @@ func (s *Sandbox) pointAtTools(env map[string]string, o Options, network bool) {
 	if o.Bare {
 		return
 	}
+	if rules.bin != "" {
+		env["PATH"] = rules.bin + string(filepath.ListSeparator) + env["PATH"]
+	}
+	env["MAVEN_OPTS"] = javaOptions(env["HOME"], env["TMPDIR"], rules.Network == networkProxied)
+	env["GRADLE_OPTS"] = env["MAVEN_OPTS"]
 	for _, setting := range toolSettings {
 		value := s.setting(setting.file, setting.key)
 		if env[setting.variable] == "" && value != "" && !login.MatchString(value) {
@@ -114,7 +110,7 @@ func (s *Sandbox) pointAtTools(env map[string]string, o Options, network bool) {
 		proxies, direct := strings.CutSuffix(cmp.Or(env["GOPROXY"], "https://proxy.golang.org,direct"), ",direct")
 		env["GOPROXY"] = "file://" + downloads
 		switch {
-		case !network || proxies == "off":
+		case rules.Network == networkCut || proxies == "off":
 		case proxies == "direct":
 			env["GOPROXY"] = proxies
 		case direct:
@@ -125,19 +121,27 @@ func (s *Sandbox) pointAtTools(env map[string]string, o Options, network bool) {
 	}
 }
 
-// setting returns the value of a "key = value" line of a file in the home folder.
-func (s *Sandbox) setting(file, key string) string {
-	for line := range strings.Lines(readSmall(filepath.Join(s.home, file))) {
-		if name, value, _ := strings.Cut(line, "="); strings.Trim(name, " \t\ufeff") == key {
-			return strings.TrimSpace(value)
-		}
+// pointAtProxy sends the usual tools through a cell's proxy. Its loopback interface is its own.
+func pointAtProxy(env map[string]string) {
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
+		env[name] = "http://" + proxyAddress
 	}
-	return ""
+	env["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0"
+	env["no_proxy"] = env["NO_PROXY"]
+	env["NODE_USE_ENV_PROXY"] = "1"
 }
 
-// goDownloads returns the part of the user's Go module cache that is laid out as a proxy.
-func (s *Sandbox) goDownloads() string {
-	get := func(name string) string { return cmp.Or(os.Getenv(name), s.setting(goSettings, name)) }
-	gopath := filepath.SplitList(cmp.Or(get("GOPATH"), filepath.Join(s.home, "go")))[0]
-	return filepath.Join(cmp.Or(get("GOMODCACHE"), filepath.Join(gopath, "pkg", "mod")), "cache", "download")
+// javaOptions tells Maven and Gradle what Java takes from no variable.
+func javaOptions(home, temp string, proxied bool) string {
+	var options []string
+	if !strings.Contains(home+temp, " ") { // Their scripts would split such a path.
+		options = append(options, "-Duser.home="+home, "-Djava.io.tmpdir="+temp)
+	}
+	if proxied {
+		for _, scheme := range []string{"http", "https"} {
+			options = append(options, "-D"+scheme+".proxyHost=127.0.0.1", fmt.Sprintf("-D%s.proxyPort=%d", scheme, proxyPort))
+		}
+		options = append(options, "-Daether.connector.http.useSystemProperties=true", "-Daether.transport.apache.useSystemProperties=true")
+	}
+	return strings.Join(options, " ")
 }

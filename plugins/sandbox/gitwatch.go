@@ -2,8 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"hash/maphash"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,84 +9,129 @@ import (
 	"sync"
 )
 
-// GitWatch notices changes to git's hooks and config, which Landlock cannot keep
-// from a command, and which git would later run outside the sandbox. It covers
-// the repository around the workspace, those directly inside it, and their submodules.
-// It does the same for the files of [Config.Settings] that are in the workspace.
+// GitWatch looks after git's hooks and config, which git would later obey outside the sandbox.
+// With namespaces, it keeps commands from changing those of the repositories that it found at
+// first. It notices every other change. It covers the repository around the workspace, those directly
+// inside it, and all that their indexes link to. It also watches the files of [Config.Settings] in the workspace.
 type GitWatch struct {
+	box       *Sandbox
+	session   string
 	workspace string
-	top       string // of the repository around the workspace
-	settings  []string
-	seed      maphash.Seed
 
-	mu    sync.Mutex
-	files map[string]fingerprint
-}
-
-type fingerprint struct {
-	mode fs.FileMode
-	size int64
-	hash uint64
+	mu       sync.Mutex
+	scanner  *gitScanner // nil until the first scan
+	files    map[string]fingerprint
+	guard    guard
+	guarding bool // a process has been given the guard's pins
 }
 
 // WatchGit returns the session's watch over a workspace that passed
 // [Sandbox.Check]. Call it before an action, and [GitWatch.Report] after it.
 func (s *Sandbox) WatchGit(session, workspace string) *GitWatch {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	state := s.session(session)
-	if state.git == nil || state.git.workspace != workspace {
-		state.git = &GitWatch{workspace: workspace, top: s.repositoryAround(workspace).top, seed: maphash.MakeSeed()}
-		state.git.settings = slices.DeleteFunc(slices.Clone(s.config.Settings), func(path string) bool { return !Holds(workspace, path) })
-		state.git.files = state.git.scan()
+	w := state.git[workspace]
+	if w == nil {
+		w = &GitWatch{box: s, session: session, workspace: workspace}
+		state.git[workspace] = w
 	}
-	return state.git
+	s.mu.Unlock()
+	w.begin()
+	w.mendPins()
+	return w
+}
+
+func (w *GitWatch) begin() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.scanner != nil {
+		return
+	}
+	repo := w.box.repositoryAround(w.workspace)
+	w.scanner = newGitScanner(w.box, w.workspace, repo.top)
+	found := w.scanner.scan()
+	w.files = found.files
+	w.guard = guard{writable: w.box.absolute(w.workspace, repo.common), controls: found.controls}
 }
 
 // Report returns a warning that names what has changed since the last report, or "".
-// written are paths in the workspace that the caller knows it has changed. They
-// are judged even in repositories that the watch does not cover.
-func (w *GitWatch) Report(written ...string) string {
+func (w *GitWatch) Report() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	before := w.files
-	w.files = w.scan()
+	before, found := w.files, w.scanner.scan()
+	var undone []string
+	for _, path := range found.redirects {
+		if _, old := before[path]; !old && w.remove(path) {
+			undone = append(undone, w.name(path))
+		}
+	}
+	if undone != nil {
+		found = w.scanner.scan()
+	}
+	w.files = found.files
 	var git, settings []string
 	for _, files := range []map[string]fingerprint{before, w.files} {
 		for path := range files {
-			switch name := strings.TrimPrefix(path, w.workspace+string(filepath.Separator)); {
+			switch {
 			case before[path] == w.files[path]:
-			case slices.Contains(w.settings, path):
-				settings = append(settings, name)
+			case slices.Contains(w.scanner.settings, path):
+				settings = append(settings, w.name(path))
 			default:
-				git = append(git, name)
+				git = append(git, w.name(path))
 			}
 		}
 	}
-	for _, path := range written {
-		if ControlsGit(w.workspace, path) {
-			git = append(git, path)
-		}
-	}
-	return strings.TrimSpace(warning(gitChanged, git...) + "\n" + warning(settingsChanged, settings...))
+	warnings := []string{warning(gitRedirected, undone...), warning(gitChanged, git...), warning(settingsChanged, settings...)}
+	return strings.Join(slices.DeleteFunc(warnings, func(text string) bool { return text == "" }), "\n")
 }
 
-// ControlsGit reports whether writing a path, which starts at the workspace, could
-// make git run a program later: it leads into any .git, or to the hooks or
-// included config of the workspace's repository.
-func ControlsGit(workspace, path string) bool {
-	workspace = resolve(workspace)
-	path = resolve(under(workspace, path))
-	name := strings.TrimPrefix(path, workspace)
-	if slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(name)), "/"), ".git") {
+func (w *GitWatch) name(path string) string {
+	return strings.TrimPrefix(path, w.workspace+string(filepath.Separator))
+}
+
+// remove removes a file that a confined command could have made.
+func (w *GitWatch) remove(path string) bool {
+	for _, dir := range w.guard.writable {
+		name, inside := Locate(dir, filepath.Dir(path))
+		if !inside || !w.box.Confines() {
+			continue
+		}
+		if root, err := os.OpenRoot(dir); err == nil {
+			defer root.Close()
+			return root.Remove(filepath.Join(name, filepath.Base(path))) == nil
+		}
+	}
+	return false
+}
+
+// end returns the last report, and leaves the workspace as it was.
+func (w *GitWatch) end() string {
+	w.begin()
+	report := w.Report()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.guard.tidy()
+	return report
+}
+
+// Controls reports whether writing a path, which starts at the workspace, could make git run a
+// program later: it leads into any .git, or to the hooks or config of a repository that is watched.
+func (w *GitWatch) Controls(path string) bool {
+	path = resolve(under(w.workspace, path))
+	name := filepath.ToSlash(strings.TrimPrefix(path, w.workspace))
+	if slices.Contains(strings.Split(strings.ToLower(name), "/"), ".git") {
 		return true
 	}
-	dir := resolve(gitDir(workspace))
-	controlling := slices.Concat(gitValues(dir, "hooksPath", workspace), gitValues(dir, "path", dir), []string{filepath.Join(dir, "hooks")})
-	return slices.ContainsFunc(controlling, func(other string) bool { return within(resolve(other), path) })
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.scanner.scan().controls, func(c control) bool {
+		target := resolve(c.path)
+		return within(target, path) && !within(target, w.workspace)
+	})
 }
 
 const (
+	gitRedirected   = "[Removed: %s. Such a file makes git take its hooks and config from another folder, outside the sandbox too.]"
 	gitChanged      = "[Warning: git's hooks or config changed: %s. Git obeys these outside the sandbox too, so the user should review them.]"
 	settingsChanged = "[Warning: ohfw's settings changed: %s. They control the sandbox at the next start, so the user should review them.]"
 )
@@ -103,73 +146,4 @@ func warning(format string, paths ...string) string {
 		names += fmt.Sprintf(" and %d more", len(paths)-10)
 	}
 	return fmt.Sprintf(format, names)
-}
-
-func (w *GitWatch) scan() map[string]fingerprint {
-	s := gitScan{w.seed, map[string]fingerprint{}}
-	for _, path := range w.settings {
-		s.file(path)
-	}
-	s.repository(w.workspace)
-	if w.top != "" && w.top != w.workspace {
-		s.repository(w.top)
-	}
-	for _, entry := range readDir(w.workspace) {
-		if entry.IsDir() && entry.Name() != ".git" {
-			s.repository(filepath.Join(w.workspace, entry.Name()))
-		}
-	}
-	return s.files
-}
-
-type gitScan struct {
-	seed  maphash.Seed
-	files map[string]fingerprint
-}
-
-// file records a file that is not a folder, and returns its text.
-func (s gitScan) file(path string) string {
-	info, err := os.Stat(path)
-	if err != nil || info.IsDir() {
-		return ""
-	}
-	text := readSmall(path)
-	s.files[path] = fingerprint{info.Mode(), info.Size(), maphash.String(s.seed, text)}
-	return text
-}
-
-func (s gitScan) repository(top string) {
-	dotGit := filepath.Join(top, ".git")
-	if !exists(dotGit) {
-		return
-	}
-	s.file(dotGit)
-	dir := gitDir(top)
-	s.folder(dir, top, 0)
-	if common := strings.TrimSpace(s.file(filepath.Join(dir, "commondir"))); common != "" {
-		s.folder(under(dir, common), top, 0)
-	}
-}
-
-// folder records a git folder, or a folder on the way to those of submodules.
-func (s gitScan) folder(dir, top string, depth int) {
-	config := s.file(filepath.Join(dir, "config")) + "\n" + s.file(filepath.Join(dir, "config.worktree"))
-	for _, included := range pathsIn(config, "path", dir) {
-		config += "\n" + s.file(included)
-	}
-	for _, hooks := range append(pathsIn(config, "hooksPath", top), filepath.Join(dir, "hooks")) {
-		for _, entry := range readDir(hooks) {
-			if !strings.HasSuffix(entry.Name(), ".sample") {
-				s.file(filepath.Join(hooks, entry.Name()))
-			}
-		}
-	}
-	if depth == 0 || exists(filepath.Join(dir, "HEAD")) {
-		dir = filepath.Join(dir, "modules")
-	}
-	for _, entry := range readDir(dir) {
-		if entry.IsDir() && depth < 8 {
-			s.folder(filepath.Join(dir, entry.Name()), top, depth+1)
-		}
-	}
 }

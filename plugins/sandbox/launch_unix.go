@@ -13,17 +13,33 @@ import (
 	"syscall"
 )
 
-// launch starts cmd behind a gate: a shell that becomes the program only once
-// the watchdog is in place and the thread that was confined to fork it is gone.
-// If the host dies before then, the program never runs.
-func launch(cmd *exec.Cmd, rules *policy) (*watchdog, error) {
+// launch starts cmd with a watchdog.
+func launch(cmd *exec.Cmd, rules *confinement) (w *watchdog, err error) {
+	err = startGated(cmd, rules, func(pid int) (err error) {
+		if mark, ok := markProcess(pid); ok {
+			w, err = watch(killMarked, mark)
+		} else {
+			w, err = watch(killGroup, strconv.Itoa(pid))
+		}
+		return err
+	})
+	if err != nil && rules != nil {
+		_ = rules.calls.Close()
+	}
+	return w, err
+}
+
+// startGated starts cmd behind a gate: a shell that becomes the program only once it has
+// its limits, supervise has succeeded, and the thread that was confined to fork it is gone.
+// If the caller dies before then, the program never runs.
+func startGated(cmd *exec.Cmd, rules *confinement, supervise func(pid int) error) error {
 	fd := 3 + len(cmd.ExtraFiles)
 	if fd > 9 {
-		return nil, errors.New("a process may have at most six extra files")
+		return errors.New("a process may have at most six extra files")
 	}
 	gate, opener, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer gate.Close()
 	defer opener.Close()
@@ -39,23 +55,22 @@ func launch(cmd *exec.Cmd, rules *policy) (*watchdog, error) {
 	}
 	// A session of its own also keeps the process from the user's terminal.
 	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setpgid = true, false
-	if err := startConfined(cmd, rules); err != nil {
-		return nil, err
+	if err := forkConfined(cmd, rules); err != nil {
+		return err
 	}
-
-	var w *watchdog
-	if mark, ok := markProcess(cmd.Process.Pid); ok {
-		w, err = watch(killMarked, mark)
-	} else {
-		w, err = watch(killGroup, strconv.Itoa(cmd.Process.Pid))
+	if rules != nil {
+		err = rules.limit(cmd.Process.Pid)
+	}
+	if err == nil {
+		err = supervise(cmd.Process.Pid)
 	}
 	if err != nil {
 		_ = opener.Close()
 		_ = cmd.Wait()
-		return nil, err
+		return err
 	}
 	_, _ = opener.WriteString("\n") // a process that has died is Wait's to report
-	return w, nil
+	return nil
 }
 
 // What a watchdog does with its argument.

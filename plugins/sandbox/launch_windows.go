@@ -12,7 +12,7 @@ import (
 // watchdog is a job object, whose processes end when its handle closes.
 type watchdog struct{ fire func() }
 
-func launch(cmd *exec.Cmd, rules *policy) (*watchdog, error) {
+func launch(cmd *exec.Cmd, rules *confinement) (*watchdog, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
@@ -23,7 +23,7 @@ func launch(cmd *exec.Cmd, rules *policy) (*watchdog, error) {
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	if err == nil {
-		err = startConfined(cmd, rules)
+		err = forkConfined(cmd, rules)
 	}
 	if err != nil {
 		w.fire()

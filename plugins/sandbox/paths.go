@@ -106,14 +106,43 @@ func under(dir, path string) string {
 func (s *Sandbox) absolute(paths ...string) []string {
 	var all []string
 	for _, path := range paths {
-		if path == "~" || strings.HasPrefix(path, "~/") {
-			path = s.home + path[1:]
-		}
 		if path != "" {
-			all = append(all, under(".", path))
+			all = append(all, under(".", s.expand(path)))
 		}
 	}
 	return all
+}
+
+func (s *Sandbox) expand(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return s.home + path[1:]
+	}
+	return path
+}
+
+// steps returns the real path of each folder, link and file that is passed on the way to a path.
+func steps(path string) (passed []string) {
+	const maxLinks = 40
+	path = under(".", path)
+	at := filepath.VolumeName(path) + string(filepath.Separator)
+	names := strings.Split(filepath.ToSlash(path[len(at):]), "/")
+	for links := 0; len(names) > 0 && links < maxLinks; {
+		next := filepath.Join(at, names[0])
+		names = names[1:]
+		passed = append(passed, next)
+		target, err := os.Readlink(next)
+		if err != nil {
+			at = next
+			continue
+		}
+		links++
+		if filepath.IsAbs(target) {
+			at = filepath.VolumeName(target) + string(filepath.Separator)
+			target = target[len(at):]
+		}
+		names = append(strings.Split(filepath.ToSlash(target), "/"), names...)
+	}
+	return passed
 }
 
 // isSpecial reports whether path is a device, a pipe or a socket.
@@ -129,7 +158,14 @@ func exists(path string) bool {
 
 // readSmall returns the start of a regular file, or "". A command may have put
 // anything at the path, so it neither blocks nor reads without end.
-func readSmall(path string) string {
+func readSmall(path string) string { return readUpTo(path, maxSmall) }
+
+const (
+	maxSmall   = 1 << 20
+	maxEntries = 10_000
+)
+
+func readUpTo(path string, limit int64) string {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() {
 		return ""
@@ -139,7 +175,7 @@ func readSmall(path string) string {
 		return ""
 	}
 	defer f.Close()
-	data := make([]byte, min(info.Size(), 1<<20))
+	data := make([]byte, min(info.Size(), limit))
 	n, _ := io.ReadFull(f, data)
 	return string(data[:n])
 }
@@ -151,6 +187,6 @@ func readDir(path string) []os.DirEntry {
 		return nil
 	}
 	defer f.Close()
-	entries, _ := f.ReadDir(10_000)
+	entries, _ := f.ReadDir(maxEntries)
 	return entries
 }

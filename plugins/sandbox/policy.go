@@ -20,20 +20,37 @@ const (
 )
 
 type grant struct {
-	path   string
-	access access
+	Path   string
+	Access access
 }
 
-// policy is what one confined process may do.
+// confinement is what holds one process. It is sent to a cell's helper as JSON.
+type confinement struct {
+	Grants      []grant
+	Network     network
+	UnixSockets bool // it may make them
+	Truncates   bool // it may truncate files by name, as Landlock holds that to its grants
+	// Attributes lets it change the owners, modes, times and extended attributes of files.
+	// Only a view can keep that to the files that it may write.
+	Attributes bool
+	InCell     bool
+	View       view
+	// MaxProcesses and MaxMemory are resource limits. Zero leaves the host's own.
+	MaxProcesses int
+	MaxMemory    int64
+
+	calls *os.File // set at its start, if the host can hold its calls; see watchCalls
+}
+
+// policy works out the confinement of one process.
 type policy struct {
-	grants      []grant
-	network     bool
-	unixSockets bool // it may make them
-	truncates   bool // it may truncate files by name, as Landlock holds that to its grants
-	home        string
+	confinement
+	home, bin string
 
 	workspace string
 	hidden    []string // real paths that no wider grant includes
+	named     []string // real paths that were asked for, whole or in part
+	links     []string // the names under which they were asked for
 }
 
 var (
@@ -59,8 +76,12 @@ var (
 		SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO`)
 )
 
-func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
-	p := &policy{network: s.hasNetwork(o), unixSockets: s.hasUnixSockets(o), truncates: s.abi >= truncateABI, home: temp}
+func (s *Sandbox) policy(o Options, program, temp string, inCell bool) (*policy, error) {
+	p := &policy{home: temp, confinement: confinement{
+		Network: s.networkFor(o, inCell), UnixSockets: s.hasUnixSockets(o), Truncates: s.abi >= truncateABI, InCell: inCell,
+		Attributes:   inCell || !o.Bare || len(o.Write) > 0 || o.UnixSockets,
+		MaxProcesses: processLimit(s.config.MaxProcesses, inCell),
+	}}
 	if o.Workspace != "" {
 		p.workspace = resolve(o.Workspace)
 	}
@@ -84,18 +105,21 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 		}
 	}
 
-	p.grants = append(p.grants, grant{"/etc", list}, grant{temp, write})
+	p.Grants = append(p.Grants, grant{"/etc", list}, grant{temp, write})
 	p.allow(write, devicePaths...)
+	if inCell {
+		p.allow(write, "/dev/ptmx")
+	}
 	p.allow(read, systemPaths...)
 	for _, path := range s.toolPaths(program) {
 		// A command can plant links in the workspace, so none there widens access.
 		target := resolve(path)
 		if !within(p.workspace, path) && !within(o.Workspace, path) && !within(target, s.home) && !p.hides(target) {
-			p.allow(read, target)
+			p.allow(read, path)
 		}
 	}
 	if target := resolve(program); !p.leaves(o.Workspace, program) {
-		p.grants = append(p.grants, grant{target, read})
+		p.Grants = append(p.Grants, grant{target, read})
 	}
 	for access, paths := range map[access][]string{read: o.Read, write: o.Write} {
 		for _, path := range paths {
@@ -113,11 +137,13 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.home = place.home
-	p.grants = append(p.grants, grant{p.workspace, write}, grant{place.home, write}, grant{"/dev/shm", share})
-	p.grants = append(p.grants, place.grants...)
+	p.home, p.bin, p.MaxMemory = place.home, place.bin, s.config.MaxMemory
+	p.named = append(p.named, p.workspace)
+	p.Grants = append(p.Grants, grant{p.workspace, write}, grant{place.home, write}, grant{"/dev/shm", share})
+	p.Grants = append(p.Grants, s.repositoryGrants(p.workspace)...)
+	p.Grants = append(p.Grants, grant{resolve(s.goDownloads()), read})
 	if spill := s.Output(o.Session).SpillDir; spill != "" && os.MkdirAll(spill, 0o700) == nil {
-		p.grants = append(p.grants, grant{spill, read})
+		p.Grants = append(p.Grants, grant{spill, read})
 	}
 	for access, paths := range map[access][]string{read: s.config.Read, write: s.config.Write} {
 		for _, path := range paths {
@@ -126,8 +152,6 @@ func (s *Sandbox) policy(o Options, program, temp string) (*policy, error) {
 	}
 	return p, nil
 }
-
-func (s *Sandbox) hasNetwork(o Options) bool { return !s.config.NoNetwork && (!o.Bare || o.Network) }
 
 // The versions of Landlock from which grants cover truncation and Unix sockets.
 const truncateABI, socketsABI = 3, 9
@@ -180,10 +204,11 @@ func (p *policy) allowNamed(a access, path string, protected []string) {
 	if p.leaves(p.workspace, path) {
 		return
 	}
+	p.links = append(p.links, path)
 	path = resolve(path)
 	isProtected := slices.ContainsFunc(protected, func(other string) bool { return resolve(other) == path })
 	if slices.Contains(p.hidden, path) && !isProtected {
-		p.grants = append(p.grants, grant{path, a})
+		p.Grants = append(p.Grants, grant{path, a})
 	} else {
 		p.allow(a, path)
 	}
@@ -193,6 +218,7 @@ func (p *policy) allowNamed(a access, path string, protected []string) {
 // leave out part of a folder, so such a folder is granted entry by entry.
 func (p *policy) allow(a access, paths ...string) {
 	for _, path := range paths {
+		p.links = append(p.links, path)
 		p.allowReal(a, resolve(path))
 	}
 }
@@ -201,6 +227,7 @@ func (p *policy) allowReal(a access, path string) {
 	if slices.Contains(p.hidden, path) {
 		return
 	}
+	p.named = append(p.named, path)
 	var split, hidesFolder bool
 	for _, hidden := range p.hidden {
 		if within(path, hidden) {
@@ -210,11 +237,11 @@ func (p *policy) allowReal(a access, path string) {
 		}
 	}
 	if !split {
-		p.grants = append(p.grants, grant{path, a})
+		p.Grants = append(p.Grants, grant{path, a})
 		return
 	}
 	if !hidesFolder {
-		p.grants = append(p.grants, grant{path, list})
+		p.Grants = append(p.Grants, grant{path, list})
 	}
 	for _, entry := range readDir(path) {
 		if entry.Type()&fs.ModeSymlink == 0 {

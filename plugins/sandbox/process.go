@@ -2,10 +2,15 @@ package sandbox
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
+	"sync"
+	"syscall"
 	"time"
+
+	"github.com/ohfw/ohfw/core"
 )
 
 // Options describe one process. By default it is a command: it may write the
@@ -23,12 +28,13 @@ type Options struct {
 	Secrets bool
 	// Bare is for strangers' programs. It leaves only system folders, toolchains,
 	// the program, Read, Write and a temporary folder of the process's own, which
-	// is also its home. There is no network unless Network is set.
+	// is also its home. There is no network unless Network is set, and then it is the session's.
 	Bare, Network bool
 	// UnixSockets is [Config.UnixSockets] for one trusted program that cannot start without them.
 	UnixSockets bool
-	// Apart, if set, names a program that commands must not be able to tamper with.
-	// It gets home and temporary folders of its own, and starts in that home.
+	// Apart, if set, names a program of the user's that commands must not be able to tamper
+	// with. It gets home and temporary folders of its own, and starts in that home.
+	// It has the machine's network, unless that is cut for all.
 	Apart string
 	// Unconfined is for trusted programs, which are only supervised.
 	Unconfined bool
@@ -38,16 +44,51 @@ type Options struct {
 type Process struct {
 	// TempDir is the process's TMPDIR.
 	TempDir string
+	// Pid is the program's id as the host sees it, and that of its process group.
+	Pid int
 
-	box      *Sandbox
-	cmd      *exec.Cmd
-	session  string
-	ownsTemp bool
-	watchdog *watchdog
+	box       *Sandbox
+	session   string
+	ownsTemp  bool
+	workspace string
+	folder    os.FileInfo // the workspace as it was at the start, if the process is held to it
+	pinnedIn  string      // the workspace whose git controls it has pins for
+	program   program
+	life      context.Context // ends with Kill
+	kill      func()
+	exit      Exit
 }
 
-// Start starts cmd, in place of cmd.Start, as the leader of a new process group
-// and terminal session. cmd.Env adds to the allow-listed environment, so it must
+// program is a running process, in namespaces or not.
+type program interface {
+	pid() int
+	// wait returns once it has ended and its output is copied.
+	wait() (Exit, error)
+	// kill ends it and its descendants, and returns when they are gone.
+	kill()
+}
+
+// Exit says how a program ended. [Process.Wait] returns it as the error, unless its code is 0.
+type Exit struct{ status syscall.WaitStatus }
+
+// Code returns the exit code. For a signal it is 128 more than its number, as in a shell.
+func (e Exit) Code() int {
+	if e.status.Signaled() {
+		return 128 + int(e.status.Signal())
+	}
+	return e.status.ExitStatus()
+}
+
+func (e Exit) Error() string {
+	if e.status.Signaled() {
+		return "signal: " + e.status.Signal().String()
+	}
+	return fmt.Sprint("exit status ", e.status.ExitStatus())
+}
+
+// Start starts the program that cmd describes, as the leader of a new process group and
+// terminal session. Use the Process from then on: cmd.Process, cmd.Wait and cmd's pipe
+// methods do not work. cmd.Env adds to the allow-listed environment, so it must
 // not hold os.Environ. cmd.Dir defaults to the workspace, or for a Bare process
 // to its temporary folder. cmd.WaitDelay defaults to a second. There may be up
 // to six cmd.ExtraFiles. The caller must call [Process.Wait].
@@ -55,14 +96,24 @@ func (s *Sandbox) Start(cmd *exec.Cmd, options Options) (*Process, error) {
 	if cmd.Err != nil {
 		return nil, cmd.Err
 	}
-	p := &Process{box: s, cmd: cmd, session: options.Session, ownsTemp: options.Bare || options.Apart != "" || options.Session == ""}
-	err := p.start(options)
-	if err != nil && p.ownsTemp {
-		_ = removeAll(p.TempDir)
+	select {
+	case s.slots <- struct{}{}:
+	default:
+		return nil, core.Errorf(core.ErrTooLarge,
+			"this host already runs %d shells and other programs; close some sessions, or raise [sandbox] max_programs", cap(s.slots))
 	}
-	if err != nil {
+	p := &Process{box: s, session: options.Session, ownsTemp: options.Bare || options.Apart != "" || options.Session == ""}
+	life, end := context.WithCancel(context.Background())
+	p.life = life
+	p.kill = sync.OnceFunc(func() {
+		end()
+		p.release()
+	})
+	if err := p.start(cmd, options); err != nil {
+		p.Kill()
 		return nil, err
 	}
+	p.Pid = p.program.pid()
 	s.mu.Lock()
 	s.running[p] = struct{}{}
 	closed := s.closed
@@ -75,44 +126,89 @@ func (s *Sandbox) Start(cmd *exec.Cmd, options Options) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) start(o Options) (err error) {
-	s, cmd := p.box, p.cmd
+func (p *Process) start(cmd *exec.Cmd, o Options) (err error) {
+	s := p.box
 	if !o.Bare {
 		if o.Workspace, err = s.Check(o.Workspace); err != nil {
 			return err
 		}
-		if o.Session != "" {
-			s.WatchGit(o.Session, o.Workspace) // before the process can change anything
+		if cmd.Dir, err = s.startingFolder(cmd.Dir, o); err != nil {
+			return err
 		}
-		if o.Apart != "" && cmd.Dir == "" {
-			place, err := s.place(o.Workspace, o.Apart)
-			if err != nil {
-				return err
-			}
-			cmd.Dir = place.home
-		}
-		cmd.Dir = cmp.Or(cmd.Dir, o.Workspace)
+		p.workspace = o.Workspace
+		p.folder, _ = os.Stat(o.Workspace)
 	}
 	if err := p.makeTemp(); err != nil {
 		return err
 	}
 	cmd.Dir = cmp.Or(cmd.Dir, p.TempDir)
 	cmd.WaitDelay = cmp.Or(cmd.WaitDelay, time.Second)
-	program, err := exec.LookPath(under(cmd.Dir, cmd.Path))
+	path, err := exec.LookPath(under(cmd.Dir, cmd.Path))
 	if err != nil {
 		return err
 	}
-	var rules *policy
-	home := s.home
 	if s.Confines() && !o.Unconfined {
-		if rules, err = s.policy(o, program, p.TempDir); err != nil {
+		return p.startConfined(cmd, o, path)
+	}
+	if o.Session != "" && !o.Bare {
+		s.WatchGit(o.Session, o.Workspace) // before the process can change anything
+	}
+	if s.Confines() {
+		if err := s.Trust(o.Workspace).Check(path); err != nil {
 			return err
 		}
-		home = rules.home
 	}
-	cmd.Env = append(s.environment(o, home, p.TempDir, rules), cmd.Env...)
-	if p.watchdog, err = launch(cmd, rules); err != nil {
-		return fmt.Errorf("starting %s: %w", program, err)
+	cmd.Env = append(s.environment(o, s.home, p.TempDir, nil), cmd.Env...)
+	if p.program, err = startChild(cmd, nil); err != nil {
+		return fmt.Errorf("starting %s: %w", path, err)
+	}
+	return nil
+}
+
+// startingFolder returns where a process that is not Bare starts.
+func (s *Sandbox) startingFolder(given string, o Options) (string, error) {
+	if given != "" || o.Apart == "" {
+		return cmp.Or(given, o.Workspace), nil
+	}
+	place, err := s.place(o.Workspace, o.Apart)
+	if err != nil {
+		return "", err
+	}
+	return place.home, nil
+}
+
+func (p *Process) startConfined(cmd *exec.Cmd, o Options, path string) error {
+	s := p.box
+	cell, err := s.enterCell(o)
+	if err != nil {
+		return err
+	}
+	rules, err := s.policy(o, path, p.TempDir, cell != nil)
+	if err == nil && cell != nil {
+		err = rules.arrangeView(cmd, path, p.TempDir)
+	}
+	if err != nil {
+		cell.leave()
+		return err
+	}
+	if !o.Bare || o.Workspace != "" && len(o.Write) > 0 {
+		watch := s.WatchGit(o.Session, rules.workspace) // before the process can change anything
+		if cell != nil {
+			rules.View.Pins, p.pinnedIn = watch.pins(), rules.workspace
+		}
+	}
+	cmd.Env = append(s.environment(o, rules.home, p.TempDir, rules), cmd.Env...)
+	if cell != nil {
+		p.program, err = cell.start(cmd, &rules.confinement)
+	} else {
+		p.program, err = startChild(cmd, &rules.confinement)
+	}
+	if err != nil {
+		cell.leave()
+		return fmt.Errorf("starting %s: %w", path, err)
+	}
+	if rules.Network == networkProxied || rules.Network == networkAsked {
+		watchCalls(p.life, rules.calls, s.gate(o.Session), cell)
 	}
 	return nil
 }
@@ -137,21 +233,73 @@ func (p *Process) makeTemp() error {
 	return err
 }
 
-// Wait is cmd.Wait followed by Kill: descendants do not outlive the program.
-func (p *Process) Wait() error {
+// Wait waits for the program, and then calls Kill: descendants do not outlive it.
+func (p *Process) Wait() (err error) {
 	defer p.Kill()
-	return p.cmd.Wait()
+	p.exit, err = p.program.wait()
+	if p.exit.Code() != 0 {
+		return p.exit
+	}
+	return err
+}
+
+// Exit says how the program ended, once Wait has returned.
+func (p *Process) Exit() Exit { return p.exit }
+
+// Stranded reports whether the process's workspace has been deleted or replaced.
+// Its rights are to the old folder, so only a new process can use the new one.
+func (p *Process) Stranded() bool {
+	if p.folder == nil {
+		return false
+	}
+	now, err := os.Stat(p.workspace)
+	return err != nil || !os.SameFile(now, p.folder)
 }
 
 // Kill ends the program and all of its descendants at once. It may be called
 // at any time, any number of times.
-func (p *Process) Kill() {
-	_ = p.cmd.Process.Kill()
-	p.watchdog.fire()
+func (p *Process) Kill() { p.kill() }
+
+func (p *Process) release() {
+	if p.program != nil {
+		p.program.kill()
+	}
 	if p.ownsTemp {
-		_ = removeAll(p.TempDir) // Close tries again, and reports
+		removeTemp(p.TempDir)
 	}
 	p.box.mu.Lock()
 	defer p.box.mu.Unlock()
 	delete(p.box.running, p)
+	<-p.box.slots
+}
+
+// child is a program that the host has started itself, without namespaces.
+type child struct {
+	cmd      *exec.Cmd
+	watchdog *watchdog
+}
+
+// startChild starts cmd, which is unconfined if rules is nil.
+func startChild(cmd *exec.Cmd, rules *confinement) (program, error) {
+	watchdog, err := launch(cmd, rules)
+	if err != nil {
+		return nil, err
+	}
+	return child{cmd, watchdog}, nil
+}
+
+func (c child) pid() int { return c.cmd.Process.Pid }
+
+func (c child) wait() (Exit, error) {
+	awaitExit(c.pid())
+	err := c.cmd.Wait()
+	if c.cmd.ProcessState == nil {
+		return Exit{}, err
+	}
+	return Exit{c.cmd.ProcessState.Sys().(syscall.WaitStatus)}, err
+}
+
+func (c child) kill() {
+	_ = c.cmd.Process.Kill()
+	c.watchdog.fire()
 }

@@ -1,20 +1,27 @@
-// Package sandbox starts every child process of a host: confined by Landlock,
-// with an allow-listed environment, and supervised so that neither it nor its
+// Package sandbox starts every child process of a host: confined by namespaces,
+// Landlock and seccomp, with an allow-listed environment, and supervised so that neither it nor its
 // descendants outlive their session or the host. The program that uses the
 // package is never confined. docs/sandbox.md says exactly what is enforced.
 package sandbox
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"net"
+	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/ohfw/ohfw/internal/hosts"
 	"github.com/ohfw/ohfw/internal/output"
 	"github.com/ohfw/ohfw/internal/secret"
 )
@@ -25,6 +32,22 @@ type Config struct {
 	Disabled bool
 	// NoNetwork cuts the network of every confined process, loopback included.
 	NoNetwork bool
+	// OpenNetwork gives commands the host's network. By default they reach only Hosts,
+	// the registries in the user's own tool settings, and what Ask allows.
+	OpenNetwork bool
+	// Hosts are names, addresses and ranges, each with or without a port. A name may start with "*.".
+	Hosts []string
+	// Ask decides a host that is not open. It may block until ctx ends. Its answer holds until
+	// the session ends; after an error it is asked again. Nil refuses.
+	Ask func(ctx context.Context, session string, q Question) (bool, error)
+	// NoNamespaces confines by Landlock and seccomp alone, as on a machine that refuses namespaces.
+	NoNamespaces bool
+	// MaxProcesses bounds the processes and threads of a session. The default is 4096.
+	MaxProcesses int
+	// MaxMemory bounds the bytes of data of each process that a command starts. Zero is no limit.
+	MaxMemory int64
+	// MaxPrograms bounds the programs that run at once, such as shells. The default is 512.
+	MaxPrograms int
 	// UnixSockets lets commands make Unix sockets where Landlock is too old to confine
 	// them. There they can then reach every socket that the user can, such as Docker's.
 	UnixSockets bool
@@ -58,19 +81,32 @@ type Sandbox struct {
 	home   string // the user's real home folder, or empty
 	abi    int    // the version of Landlock, or 0
 
+	lookup         func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	userProxy      func(*url.URL) (*url.URL, error)
+	readRegistries sync.Once
+	namespaces     namespaces
+	slots          chan struct{} // holds a token for each program
+
 	mu       sync.Mutex
 	closed   bool
 	root     string    // holds everything temporary; made on first use
 	janitor  *watchdog // removes root if the host dies
 	running  map[*Process]struct{}
 	sessions map[string]*session
-	places   map[string]*place // by workspace
+	places   map[string]*place // by placeKey
+	allowed  hosts.Rules
+	// gitSettings reads those of the user once for each workspace.
+	gitSettings map[string]func() userGit
 }
 
 // session is what the sandbox holds for one session.
 type session struct {
 	temp string
-	git  *GitWatch
+	git  map[string]*GitWatch // by workspace
+	gate *gate
+
+	entering sync.Mutex // guards cell
+	cell     *cell
 }
 
 // New returns a sandbox. It starts nothing and writes nothing until first used.
@@ -80,6 +116,16 @@ func New(config Config) *Sandbox {
 		running:  map[*Process]struct{}{},
 		sessions: map[string]*session{},
 		places:   map[string]*place{},
+
+		gitSettings: map[string]func() userGit{},
+		allowed:     hosts.Rules{}.With(config.Hosts...),
+		lookup:      net.DefaultResolver.LookupNetIP,
+		userProxy:   hosts.UserProxy(os.Getenv),
+		slots:       make(chan struct{}, cmp.Or(config.MaxPrograms, 512)),
+	}
+	config.MaxProcesses = cmp.Or(config.MaxProcesses, 4096)
+	if config.NoNamespaces {
+		s.namespaces.refusal = errTurnedOff
 	}
 	if home, err := os.UserHomeDir(); err == nil {
 		s.home = resolve(home)
@@ -108,14 +154,17 @@ func New(config Config) *Sandbox {
 // Available reports whether this machine can confine processes.
 func (s *Sandbox) Available() bool { return s.abi > 0 }
 
+// Enabled reports whether the sandbox has not been disabled.
+func (s *Sandbox) Enabled() bool { return !s.config.Disabled }
+
 // Confines reports whether processes are confined: the sandbox is available and not disabled.
 func (s *Sandbox) Confines() bool { return s.Available() && !s.config.Disabled }
 
 // Offline reports whether the network is to be cut: that was asked for, and the sandbox is not disabled.
 func (s *Sandbox) Offline() bool { return s.config.NoNetwork && !s.config.Disabled }
 
-// RefusesUnixSockets reports whether commands cannot make Unix sockets at all; see [Config.UnixSockets].
-func (s *Sandbox) RefusesUnixSockets() bool { return s.Confines() && !s.hasUnixSockets(Options{}) }
+// Asks reports whether the network is closed until it is allowed.
+func (s *Sandbox) Asks() bool { return s.Confines() && !s.config.NoNetwork && !s.config.OpenNetwork }
 
 // Output returns how to bound a session's output: with the host's secrets masked,
 // and spilled to a folder that the session's processes may read.
@@ -135,8 +184,10 @@ func (s *Sandbox) folder(base, fallback, key string) (string, error) {
 		}
 		base = filepath.Join(root, fallback)
 	}
-	return filepath.Join(base, fmt.Sprintf("%.12x", sha256.Sum256([]byte(key)))), nil
+	return filepath.Join(base, folderName(key)), nil
 }
+
+func folderName(key string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(key))) }
 
 var errClosed = errors.New("the sandbox is closed")
 
@@ -159,7 +210,7 @@ func (s *Sandbox) tempRoot() (string, error) {
 
 func (s *Sandbox) session(id string) *session {
 	if s.sessions[id] == nil {
-		s.sessions[id] = &session{}
+		s.sessions[id] = &session{git: map[string]*GitWatch{}}
 	}
 	return s.sessions[id]
 }
@@ -168,34 +219,44 @@ func (s *Sandbox) session(id string) *session {
 // It returns the warning about changes to git or the settings that no [GitWatch.Report] has told,
 // or "". The session may start other processes later.
 func (s *Sandbox) EndSession(id string) (warning string) {
+	for _, p := range s.processes(id) {
+		p.Kill()
+	}
 	s.mu.Lock()
 	state := s.sessions[id]
 	delete(s.sessions, id)
-	running := slices.Collect(maps.Keys(s.running))
 	s.mu.Unlock()
-	for _, p := range running {
-		if p.session == id {
-			p.Kill()
-		}
-	}
 	if state == nil {
 		return ""
 	}
-	_ = removeAll(state.temp) // Close tries again, and reports
-	if state.git == nil {
-		return ""
+	if state.gate != nil {
+		state.gate.end()
 	}
-	return state.git.Report()
+	removeTemp(state.temp)
+	for _, watch := range state.git {
+		warning += "\n" + watch.end()
+	}
+	return strings.TrimSpace(warning)
+}
+
+func (s *Sandbox) processes(session string) []*Process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.running)), func(p *Process) bool { return p.session != session })
 }
 
 // Close kills every process and removes everything temporary.
 func (s *Sandbox) Close() error {
 	s.mu.Lock()
 	s.closed = true
-	running, root, janitor := slices.Collect(maps.Keys(s.running)), s.root, s.janitor
+	running, sessions := slices.Collect(maps.Keys(s.running)), slices.Collect(maps.Keys(s.sessions))
+	root, janitor := s.root, s.janitor
 	s.mu.Unlock()
 	for _, p := range running {
 		p.Kill()
+	}
+	for _, id := range sessions {
+		s.EndSession(id)
 	}
 	if root == "" {
 		return nil

@@ -64,7 +64,7 @@ func TestDocumentedSettings(t *testing.T) {
 		t.Fatal(err, warnings)
 	}
 	c := settings.Sandbox
-	s := newBox(t, Config{Read: c.Read, Write: c.Write, NoNetwork: !c.Network, PassEnv: c.Env, Env: c.RuntimeStartupEnvVars})
+	s := newBox(t, Config{Read: c.Read, Write: c.Write, NoNetwork: c.Network == false, PassEnv: c.Env, Env: c.RuntimeStartupEnvVars})
 	o := Options{Workspace: t.TempDir()}
 	works(t, s, o, `cat `+home+`/datasets/f; test "$APP_MODE" = test; exec 3<>/dev/ptmx`)
 	refused(t, newBox(t, Config{}), o, "cat "+home+"/datasets/f", "exec 3<>/dev/ptmx")

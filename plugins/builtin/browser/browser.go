@@ -138,6 +138,7 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, steps []step, want wis
 		if replaced {
 			before = "[This is a new browser: the tabs and cookies of earlier actions are gone.]"
 		}
+		before = kit.Lines(before, p.box.NetworkReport(call.Session))
 		return b.report(before, v, want, bounds, extras), nil
 	})
 }

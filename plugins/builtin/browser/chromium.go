@@ -106,7 +106,7 @@ func start(ctx context.Context, box *sandbox.Sandbox, config Config, session str
 	if strings.Contains(said, "sandbox") && os.Geteuid() != 0 {
 		remedy = "its own sandbox needs unprivileged user namespaces; allow them, or see docs/browser.md"
 	}
-	return nil, fmt.Errorf("%s did not start (%s): %s\n%s", config.Path, cmd.ProcessState, remedy, said)
+	return nil, fmt.Errorf("%s did not start (%s): %s\n%s", config.Path, program.Exit(), remedy, said)
 }
 
 func (b *chromium) prepare(ctx context.Context) error {

@@ -30,7 +30,7 @@ const (
 	maxHistorySize = 32 << 20
 )
 
-// alter runs do on a file that has been loaded, and warns of a change to git.
+// alter runs do on a file that has been loaded, and warns of a change to git or the settings.
 func (a *action) alter(path string, do func(*file) (sdk.Result, error)) (sdk.Result, error) {
 	f, err := a.open(path, false)
 	if err != nil {
@@ -38,6 +38,10 @@ func (a *action) alter(path string, do func(*file) (sdk.Result, error)) (sdk.Res
 	}
 	defer f.root.Close()
 	git := a.box.WatchGit(a.id, a.workspace)
+	if a.box.Enabled() && git.Controls(f.name) {
+		return sdk.Result{}, core.Errorf(core.ErrDenied,
+			"%s is among git's own files, hooks or config, which git would obey outside the sandbox; ask the user to make this change", path)
+	}
 	a.changing.Lock()
 	defer a.changing.Unlock()
 	if err := cmp.Or(f.load(maxEdit), a.ctx.Err()); err != nil {
@@ -50,7 +54,7 @@ func (a *action) alter(path string, do func(*file) (sdk.Result, error)) (sdk.Res
 	if err != nil {
 		return sdk.Result{}, err
 	}
-	result.Content = kit.Lines(result.Content, git.Report(f.name))
+	result.Content = kit.Lines(result.Content, git.Report())
 	return result, nil
 }
 

@@ -76,8 +76,8 @@ func (l *link) spawn() (transport official.Transport, end func(error, <-chan str
 	go func() { _ = filtered.CloseWithError(keepMessages(filtered, log, child.Out, l.remark)) }()
 	return &official.IOTransport{Reader: messages, Writer: child.In}, func(cause error, _ <-chan struct{}) error {
 		_ = child.In.Close()
-		if killed := child.Stop(grace); !killed && !cmd.ProcessState.Success() && !answered(cause) {
-			cause = fmt.Errorf("%w (%v)", cause, cmd.ProcessState)
+		if killed := child.Stop(grace); !killed && child.Exit().Code() != 0 && !answered(cause) {
+			cause = fmt.Errorf("%w (%v)", cause, child.Exit())
 		}
 		_ = messages.Close()
 		said := strings.TrimSpace(log.Finish())

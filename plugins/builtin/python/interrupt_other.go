@@ -2,6 +2,5 @@
 
 package python
 
-import "os"
-
-func interrupt(p *os.Process) { _ = p.Signal(os.Interrupt) }
+// interrupt does nothing, as Python is not offered here.
+func interrupt(int) {}

@@ -2,11 +2,12 @@
 
 package python
 
-import (
-	"os"
-	"syscall"
-)
+import "syscall"
 
 // interrupt signals the whole process group, as a terminal does, because a cell
 // may be waiting for a command.
-func interrupt(p *os.Process) { _ = syscall.Kill(-p.Pid, syscall.SIGINT) }
+func interrupt(pid int) {
+	if pid > 0 {
+		_ = syscall.Kill(-pid, syscall.SIGINT)
+	}
+}

@@ -106,7 +106,7 @@ func (k *kernel) listen() {
 	}
 }
 
-func (k *kernel) Alive() bool { return !kit.Closed(k.child.Exited) }
+func (k *kernel) Alive() bool { return !kit.Closed(k.child.Exited) && !k.child.Stranded() }
 
 // Stop ends the kernel's requests, at which it exits.
 func (k *kernel) Stop() {
@@ -122,7 +122,7 @@ func (k *kernel) stop(grace time.Duration) {
 // ending stops a kernel that no longer talks, and says how it ended.
 func (k *kernel) ending() string {
 	k.child.Stop(time.Second) // for its own exit status
-	return k.cmd.ProcessState.String()
+	return k.child.Exit().Error()
 }
 
 // run runs a cell. At the timeout or the end of ctx it interrupts the cell, and
@@ -148,7 +148,7 @@ func (k *kernel) run(ctx context.Context, code string, timeout time.Duration, pr
 				return o
 			case r.Event == "started":
 				if started = true; expired == nil {
-					interrupt(k.cmd.Process)
+					interrupt(k.child.Pid)
 				}
 			case r.Event == "image":
 				o.add(r.Image)
@@ -160,7 +160,7 @@ func (k *kernel) run(ctx context.Context, code string, timeout time.Duration, pr
 		case <-expired:
 			expired, o.timedOut, grace = nil, !finished, time.After(interruptGrace)
 			if started && !finished {
-				interrupt(k.cmd.Process)
+				interrupt(k.child.Pid)
 			}
 		case <-grace:
 			k.child.Stop(0)

@@ -50,8 +50,12 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 			if replaced {
 				before = "[This is a new Python process: the variables and imports of earlier cells are gone.]"
 			}
+			after := kit.Lines(done.remark(timeout), box.NetworkReport(call.Session), git.Report())
+			if !done.ok {
+				after = kit.Lines(box.Explain(done.output), after)
+			}
 			return sdk.Result{
-				Content: output.Clip(kit.Lines(before, done.output, done.remark(timeout), git.Report()), output.Limit),
+				Content: output.Clip(kit.Lines(before, done.output, after), output.Limit),
 				Extras:  core.ObjectOf(core.IPythonExtras{Code: args.Code, Failed: !done.ok || done.timedOut, TimedOut: done.timedOut, Restarted: replaced}),
 				Images:  done.images.Files,
 			}, nil

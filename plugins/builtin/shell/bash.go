@@ -50,7 +50,6 @@ type report struct {
 // bash is one bash process. One action at a time uses it.
 type bash struct {
 	child    *kit.Child // takes orders, and gives reports
-	pid      int
 	terminal *terminal
 	script   *os.File
 	reports  chan report // closed once the process and its jobs are gone
@@ -107,15 +106,11 @@ func (b *bash) launch(s *shell) (err error) {
 	if err != nil {
 		return err
 	}
-	b.pid = cmd.Process.Pid
 	go func() {
 		defer close(b.reports)
 		readReports(b.child.Out, b.reports)
 		<-b.child.Exited
-		b.exitCode = cmd.ProcessState.ExitCode()
-		if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-			b.exitCode = 128 + int(status.Signal())
-		}
+		b.exitCode = b.child.Exit().Code()
 	}()
 	return nil
 }
@@ -202,7 +197,7 @@ func (b *bash) input(text string) (err error) {
 // by killing bash.
 func (b *bash) stop() {
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
-		b.terminal.signal(b.pid, signal)
+		b.terminal.signal(b.child.Pid, signal)
 		for patience := time.After(time.Second); b.running() && patience != nil; {
 			select {
 			case r, ok := <-b.reports:

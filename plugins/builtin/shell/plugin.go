@@ -72,12 +72,13 @@ func describe(box *sandbox.Sandbox) string {
 		"Exit code -1 means that the command is still running: wait with an empty command, or answer or stop it with is_input. " +
 		"Start servers in the background, as in `server > server.log 2>&1 &`. Long output is cut in the middle and saved to a file."
 	if box.Confines() {
-		text += " " + confined
+		text += " Commands are sandboxed: they can write to the workspace and to $TMPDIR, but not to system folders."
+	}
+	if box.Asks() {
+		text += " The user is asked before a command reaches a new host."
 	}
 	return text
 }
-
-const confined = "Commands are sandboxed: they can write to the workspace and to $TMPDIR, but not to /tmp or system folders."
 
 type plugin struct {
 	box      *sandbox.Sandbox
@@ -109,13 +110,10 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, args core.RunArgs) (sd
 	if err != nil {
 		return sdk.Result{}, err // the next answer reports any change to git
 	}
-	if metadata.ExitCode > 0 && p.box.Confines() && strings.Contains(strings.ToLower(content), "permission denied") {
-		metadata.Suffix = kit.Lines(metadata.Suffix, "["+confined+" Most other files are unreadable. The user can add paths under [sandbox].]")
-		if p.box.RefusesUnixSockets() {
-			metadata.Suffix = kit.Lines(metadata.Suffix, "[On this kernel they cannot make Unix sockets either, unless the user sets [sandbox] unix_sockets. TCP on loopback is an alternative.]")
-		}
+	if metadata.ExitCode > 0 || strings.Contains(content, "Read-only file system") {
+		metadata.Suffix = kit.Lines(metadata.Suffix, p.box.Explain(content))
 	}
-	metadata.Suffix = kit.Lines(metadata.Suffix, git.Report())
+	metadata.Suffix = kit.Lines(metadata.Suffix, p.box.NetworkReport(call.Session), git.Report())
 	extras := core.RunExtras{Command: args.Command, Hidden: args.Hidden, Metadata: metadata, Restarted: strings.HasPrefix(metadata.Prefix, resumed)}
 	return sdk.Result{Content: content, Extras: core.ObjectOf(extras)}, nil
 }

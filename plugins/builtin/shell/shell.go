@@ -92,6 +92,10 @@ func (s *shell) run(ctx context.Context, call *sdk.Call, workspace string, args 
 		s.workspace = workspace
 		s.restore(call)
 	}
+	if s.bash != nil && s.bash.child.Stranded() {
+		s.drop()
+		s.remark = "[The workspace was deleted and made again, so the shell was replaced. " + lostState + ".]"
+	}
 	if args.Reset {
 		s.drop()
 		s.remark = "[The shell was replaced. " + lostState + ".]"
@@ -206,6 +210,10 @@ func (s *shell) await(ctx context.Context, call *sdk.Call, args core.RunArgs) (w
 			quiet.Reset(silence)
 			b.terminal.show(call.Progress) // at once, as a cancelled action keeps only what was shown
 		case <-quiet.C:
+			if s.box.Asking(s.session) { // The command is silent because it waits for the user.
+				quiet.Reset(silence)
+				continue
+			}
 			return fmt.Sprintf("after %v without output", silence), nil
 		case <-overall.C:
 			return fmt.Sprintf("after %v", limit), nil

@@ -191,7 +191,7 @@ func (t *terminal) write(text string) error {
 // so that the rest of the command does not run if the job handles the signal.
 func (t *terminal) signal(bash int, signal syscall.Signal) {
 	_ = t.conn.Control(func(fd uintptr) {
-		if job, err := unix.IoctlGetInt(int(fd), unix.TIOCGPGRP); err == nil && job > 1 {
+		if job, err := unix.IoctlGetInt(int(fd), unix.TIOCGPGRP); err == nil && job > 1 && bash > 0 {
 			if _ = unix.Kill(bash, unix.SIGINT); job != bash {
 				_ = unix.Kill(-job, signal)
 			}

@@ -17,12 +17,9 @@ type Child struct {
 	// In carries what the host sends, and Out what the program does. Once the
 	// program has exited, writes fail and reads soon come to an end.
 	In, Out *os.File
-	// Exited is closed once the program and its descendants are gone, and cmd's
-	// ProcessState is set.
-	Exited  chan struct{}
-	TempDir string
-
-	process *sandbox.Process
+	// Exited is closed once the program and its descendants are gone.
+	Exited chan struct{}
+	*sandbox.Process
 }
 
 // Start starts cmd in box. connect hands cmd its own ends of the pipes.
@@ -36,16 +33,15 @@ func Start(box *sandbox.Sandbox, cmd *exec.Cmd, options sandbox.Options, connect
 	err := errors.Join(err1, err2)
 	if err == nil {
 		connect(theirIn, theirOut)
-		c.process, err = box.Start(cmd, options)
+		c.Process, err = box.Start(cmd, options)
 	}
 	if err != nil {
 		_, _ = in.Close(), out.Close()
 		return nil, err
 	}
-	c.TempDir = c.process.TempDir
 	go func() {
 		defer close(c.Exited)
-		_ = c.process.Wait()
+		_ = c.Wait()
 		_ = in.Close()
 		_ = out.SetReadDeadline(time.Now().Add(time.Second)) // in case something that holds the pipe lives on
 	}()
@@ -59,7 +55,7 @@ func (c *Child) Stop(grace time.Duration) (killed bool) {
 	case <-c.Exited:
 	case <-time.After(grace):
 		killed = true
-		c.process.Kill()
+		c.Kill()
 		<-c.Exited
 	}
 	_ = c.Out.Close()

@@ -1,0 +1,195 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ports joins a cell's loopback ports to the machine's. A server in the cell gets the same port
+// on the machine, for the user. A port of the machine's appears in the cell once it is allowed.
+type ports struct {
+	cell   *cell
+	gate   *gate
+	awake  chan struct{}
+	always atomic.Bool // no call to listen will wake it
+
+	mu       sync.Mutex
+	inside   map[uint16]netip.Addr // the cell's listeners, as last seen
+	exported map[uint16]net.Listener
+	imported map[netip.AddrPort]bool
+}
+
+// maxExported bounds the machine's ports that one cell takes.
+const maxExported = 64
+
+func watchPorts(c *cell, g *gate) *ports {
+	p := &ports{cell: c, gate: g, awake: make(chan struct{}, 1), exported: map[uint16]net.Listener{}, imported: map[netip.AddrPort]bool{}}
+	go p.watch()
+	return p
+}
+
+func (p *ports) wake() {
+	select {
+	case p.awake <- struct{}{}:
+	default:
+	}
+}
+
+// keepLooking is for a process whose calls cannot be held. The allowed ports cannot wait for a call either.
+func (p *ports) keepLooking() {
+	p.always.Store(true)
+	p.wake()
+	for port, addr := range listeners("self") {
+		if p.gate.opensLoopback(port) {
+			p.bringIn(netip.AddrPortFrom(addr, port), addr)
+		}
+	}
+}
+
+// watch looks at the cell's listeners after each call to listen. The kernel tells nobody
+// when one closes, so it goes on looking, once a second, while the cell has a server.
+func (p *ports) watch() {
+	var next <-chan time.Time
+	pause := time.Second
+	for {
+		select {
+		case <-p.cell.life.Done():
+			return
+		case <-p.awake:
+			pause = time.Millisecond // The call has only just been let through.
+		case <-next:
+			pause = min(4*pause, time.Second)
+		}
+		next = nil
+		if serving := p.look(); serving || pause < time.Second || p.always.Load() {
+			next = time.After(pause)
+		}
+	}
+}
+
+// look exports the cell's servers, and reports whether it has any.
+func (p *ports) look() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.inside = listeners(strconv.Itoa(p.cell.helper.Process.Pid))
+	delete(p.inside, proxyPort)
+	for address := range p.imported {
+		delete(p.inside, address.Port())
+	}
+	for port, listener := range p.exported {
+		if !p.inside[port].IsValid() {
+			_ = listener.Close()
+			delete(p.exported, port)
+		}
+	}
+	for port, addr := range p.inside {
+		if p.exported[port] == nil && len(p.exported) < maxExported {
+			p.export(netip.AddrPortFrom(addr, port))
+		}
+	}
+	return len(p.inside) > 0
+}
+
+func (p *ports) export(server netip.AddrPort) {
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", server.Port()))
+	if err != nil {
+		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			return
+		}
+		p.gate.remark(fmt.Sprintf("[Port %d is taken on the user's machine, so they reach this session's server at %s.]", server.Port(), listener.Addr()))
+	}
+	p.exported[server.Port()] = listener
+	go relay(p.cell.life, listener, func() (net.Conn, error) { return p.cell.dial(server.String()) })
+}
+
+// connecting returns when a process may go on to connect. If it wants a server on the
+// machine's loopback interface, and the user allows that, the server is in the cell by then.
+func (p *ports) connecting(ctx context.Context, to netip.AddrPort) {
+	const dns = 53 // Resolvers try it over UDP, and are of no use in a cell.
+	port := to.Port()
+	if !to.Addr().IsLoopback() && !to.Addr().IsUnspecified() || port == proxyPort || port == dns {
+		return
+	}
+	to = netip.AddrPortFrom(reachable(to.Addr()), port)
+	if p.has(to) {
+		return
+	}
+	server, listening := listeners("self")[port]
+	if !listening {
+		return
+	}
+	p.look() // The machine's listener may be one that stood for a server of the cell's.
+	if _, listening = listeners("self")[port]; listening && !p.has(to) && p.gate.permitLoopback(ctx, port) {
+		p.bringIn(to, server)
+	}
+}
+
+func (p *ports) has(address netip.AddrPort) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.inside[address.Port()].IsValid() || p.imported[address]
+}
+
+// bringIn makes an address in the cell lead to the machine's server on the same port.
+func (p *ports) bringIn(address netip.AddrPort, server netip.Addr) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	listener, err := p.cell.listen(address.String())
+	if err != nil { // Somebody listens there already.
+		return
+	}
+	p.imported[address] = true
+	go relay(p.cell.life, listener, func() (net.Conn, error) { return net.Dial("tcp", netip.AddrPortFrom(server, address.Port()).String()) })
+}
+
+// reachable returns the loopback address that stands for "any address".
+func reachable(addr netip.Addr) netip.Addr {
+	switch {
+	case !addr.IsUnspecified():
+		return addr
+	case addr.Is4():
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	return netip.IPv6Loopback()
+}
+
+// listeners returns, by port, an address for each TCP server on the loopback interface of a process's network.
+func listeners(pid string) map[uint16]netip.Addr {
+	found := map[uint16]netip.Addr{}
+	for _, table := range []string{"tcp6", "tcp"} {
+		text, _ := os.ReadFile("/proc/" + pid + "/net/" + table)
+		for row := range strings.Lines(string(text)) {
+			if server, ok := parseListener(row); ok && server.Addr().IsLoopback() {
+				found[server.Port()] = server.Addr()
+			}
+		}
+	}
+	return found
+}
+
+// parseListener reads a row of /proc/net/tcp, if its socket listens.
+func parseListener(row string) (netip.AddrPort, bool) {
+	const listening = "0A"
+	fields := strings.Fields(row)
+	if len(fields) < 4 || fields[3] != listening {
+		return netip.AddrPort{}, false
+	}
+	host, portText, _ := strings.Cut(fields[1], ":")
+	raw, _ := hex.DecodeString(host)
+	for i := 0; i+4 <= len(raw); i += 4 { // Each word is printed as a number.
+		binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
+	}
+	addr, ok := netip.AddrFromSlice(raw)
+	port, err := strconv.ParseUint(portText, 16, 16)
+	return netip.AddrPortFrom(reachable(addr.Unmap()), uint16(port)), ok && err == nil
+}
