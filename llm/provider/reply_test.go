@@ -52,6 +52,9 @@ func TestWaysToStreamCalls(t *testing.T) {
 		"name on each part":     {`"index":0,"id":"p",` + a, `"index":0,"id":"p","function":{"name":"a","arguments":"1}"}`, `"index":1,"id":"q",` + b, `"index":1,` + two},
 		"all the text so far":   {`"index":0,"id":"p",` + a, `"index":0,` + wholeA, `"index":1,"id":"q",` + b, `"index":1,"function":{"arguments":"{\"y\":2"}`, `"index":1,` + wholeB},
 		"the whole once more":   {`"index":0,"id":"p",` + a, `"index":0,` + one, `"index":0,"id":"p",` + wholeA, `"index":1,"id":"q",` + b, `"index":1,` + two, `"index":1,` + wholeB},
+		"the whole, respelled":  {`"index":0,"id":"p",` + a, `"index":0,"function":{"arguments":" 1}"}`, `"index":0,"id":"p",` + wholeA, `"index":1,"id":"q","function":{"name":"b","arguments":"{\"\\u0079\": 2}"}`, `"index":1,"function":{"arguments":"{\"y\":2}"}`},
+		"whole, with one id":    {`"index":0,"id":"p",` + wholeA, `"index":0,"id":"p",` + wholeB},
+		"a whole call twice":    {`"index":0,"id":"p",` + wholeA, `"index":0,"id":"p",` + wholeA, `"index":1,"id":"q",` + wholeB},
 		"{} before and after":   {`"index":0,"id":"p","function":{"name":"a","arguments":"{}"}`, `"index":0,"id":"p",` + wholeA, `"index":1,"id":"q",` + wholeB, `"index":1,"function":{"arguments":"{}"}`},
 		"objects as arguments":  {`"id":"p","function":{"name":"a","arguments":{"x":1}}`, `"id":"q","function":{"name":"b","arguments":{"y":2}}`},
 	} {
@@ -71,8 +74,20 @@ func TestWaysToStreamCalls(t *testing.T) {
 	}
 }
 
+func TestNameInPieces(t *testing.T) {
+	for _, rest := range []string{"_bash", "execute_bash"} {
+		s := serve(t, frames(
+			calls(`{"index":0,"id":"p","function":{"name":"execute"}}`),
+			calls(`{"index":0,"function":{"name":"`+rest+`","arguments":"{}"}}`), stop))
+		c := generate(t, open(t, s.Config(gpt)), hello()).ToolCalls
+		if len(c) != 1 || c[0].Name != "execute_bash" {
+			t.Errorf("%q: got %+v", rest, c)
+		}
+	}
+}
+
 func TestOneToolTwiceAtOneIndex(t *testing.T) {
-	for _, ids := range [][2]string{{"p", "q"}, {"", ""}, {"p", "p"}} {
+	for _, ids := range [][2]string{{"p", "q"}, {"", ""}} {
 		piece := func(id string) string {
 			return calls(`{"index":0,"id":"` + id + `","function":{"name":"a","arguments":"{}"}}`)
 		}
@@ -91,6 +106,7 @@ func TestHarmlessOddities(t *testing.T) {
 		"CRLF and a byte-order mark":          {gpt, "\ufeff" + strings.ReplaceAll(frames(hi, stop, `{`+usage+`}`).Body, "\n", "\r\n")},
 		"no finish reason":                    {gpt, frames(hi, `{`+usage+`}`, "[DONE]").Body},
 		"no blank line at the end":            {gpt, strings.TrimSpace(frames(hi, stop, `{`+usage+`}`).Body)},
+		"counts in other forms":               {gpt, frames(hi, stop, `{"usage":{"prompt_tokens":5.0,"completion_tokens":"2","total_tokens":"NaN"}}`).Body},
 		"a null error":                        {gpt, frames(hi, stop, `{"error":null,`+usage+`}`).Body},
 		"content in parts":                    {gpt, frames(delta(`"content":[{"type":"text","text":"hi"}]`), stop, `{`+usage+`}`).Body},
 		"not streamed":                        {gpt, "{\n" + `"choices":[{"message":{"content":"hi"},"finish_reason":"stop"}],` + usage + "\n}"},

@@ -3,6 +3,7 @@ package chat
 import (
 	"cmp"
 	"encoding/json"
+	"strconv"
 	"strings"
 
 	"github.com/ohfw/ohfw/llm"
@@ -40,17 +41,29 @@ type (
 		Extra any `json:"extra_content"`
 	}
 	usage struct {
-		Prompt     int64 `json:"prompt_tokens"`
-		Completion int64 `json:"completion_tokens"`
-		Total      int64 `json:"total_tokens"`
-		CacheHits  int64 `json:"prompt_cache_hit_tokens"` // DeepSeek
+		Prompt     count `json:"prompt_tokens"`
+		Completion count `json:"completion_tokens"`
+		Total      count `json:"total_tokens"`
+		CacheHits  count `json:"prompt_cache_hit_tokens"` // DeepSeek
 		Details    struct {
-			Read    int64 `json:"cached_tokens"`
-			Written int64 `json:"cache_write_tokens"`
+			Read    count `json:"cached_tokens"`
+			Written count `json:"cache_write_tokens"`
 		} `json:"prompt_tokens_details"`
 		Cost any // OpenRouter
 	}
 )
+
+// count is a number of tokens. Some gateways write one as 12.0 or "12". Anything else
+// is taken as unreported, since it must not cost the reply.
+type count int64
+
+func (c *count) UnmarshalJSON(data []byte) error {
+	n, _ := strconv.ParseFloat(strings.Trim(string(data), `"`), 64)
+	if n > 0 && n < 1<<53 {
+		*c = count(n)
+	}
+	return nil
+}
 
 // content is a string, or a list of chunks as Mistral sends.
 type content struct{ text, thinking string }
@@ -150,10 +163,10 @@ func (r *reader) add(c *chunk) {
 	r.reply.ID, r.reply.Model = cmp.Or(r.reply.ID, c.ID), cmp.Or(r.reply.Model, c.Model)
 	if u := c.Usage; u != nil && u.Prompt > 0 {
 		r.reply.Usage = llm.Usage{
-			PromptTokens: u.Prompt,
+			PromptTokens: int64(u.Prompt),
 			// Gemini counts thinking only in the total.
-			CompletionTokens: max(u.Completion, u.Total-u.Prompt),
-			CacheReadTokens:  max(u.Details.Read, u.CacheHits), CacheWriteTokens: u.Details.Written,
+			CompletionTokens: int64(max(u.Completion, u.Total-u.Prompt)),
+			CacheReadTokens:  int64(max(u.Details.Read, u.CacheHits)), CacheWriteTokens: int64(u.Details.Written),
 		}
 		if cost, ok := u.Cost.(float64); ok {
 			r.reply.Usage.Cost = &cost
@@ -196,6 +209,11 @@ func (r *reader) addCall(d callDelta) {
 	} else if c == nil && name == "" && d.ID == "" {
 		c = r.byIndex[noIndex]
 	}
+	if c != nil && c.nameGoesOn(d) {
+		r.Progress(len(name))
+		c.name += strings.TrimPrefix(name, c.name)
+		name = ""
+	}
 	if c == nil || name != "" && c.name != "" && c.endsBefore(d.ID, name, arguments) {
 		c = &call{index: index}
 		r.calls = append(r.calls, c)
@@ -220,10 +238,19 @@ func (c *call) endsBefore(id, name, arguments string) bool {
 	if arguments == "" || id != "" && !strings.HasPrefix(arguments, "{") || !c.arguments.Whole() {
 		return false
 	}
-	// Two whole calls may share an id. But a call that came in pieces may be repeated whole,
-	// and one that began as {} may get its arguments later.
-	placeholder := c.arguments.String() == "{}" && arguments != "{}" && id != ""
-	return !placeholder && (!c.arguments.Streamed() || arguments != c.arguments.String())
+	if c.arguments.Equals(arguments) {
+		// Only a server that sends each call whole, and without an id, means a second one.
+		return id == "" && !c.arguments.Streamed()
+	}
+	// Two whole calls may share an id, but one that began as {} may get its arguments later.
+	placeholder := c.arguments.String() == "{}" && id != ""
+	return !placeholder
+}
+
+// nameGoesOn reports whether a piece holds more of the call's name. Another call would
+// have an id, as this one has.
+func (c *call) nameGoesOn(d callDelta) bool {
+	return c.id != "" && d.ID == "" && d.Index != nil && c.arguments.String() == ""
 }
 
 func (r *reader) addReasoning(d *delta) {

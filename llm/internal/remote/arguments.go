@@ -3,6 +3,7 @@ package remote
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"strings"
 )
 
@@ -27,7 +28,7 @@ func (a *Arguments) Add(piece string) int {
 	}
 	before := len(a.latest)
 	switch {
-	case a.RestatedBy(piece):
+	case a.RestatedBy(piece), a.Equals(piece):
 		a.latest = append(a.latest[:0], piece...)
 		a.restated++
 	case piece == "{}" && a.Whole():
@@ -49,6 +50,24 @@ func (a *Arguments) RestatedBy(piece string) bool {
 		return strings.HasPrefix(piece, "{")
 	}
 	return n > 0 && len(piece) >= n && piece[:n] == string(a.latest)
+}
+
+// Equals reports whether the text so far and a piece are the same JSON object. A server
+// that repeats the whole has often encoded it anew, with other spaces, escapes or order.
+func (a *Arguments) Equals(piece string) bool {
+	if !strings.HasPrefix(piece, "{") || !strings.HasSuffix(strings.TrimSpace(piece), "}") || !a.Whole() {
+		return false
+	}
+	return canonical(piece) == canonical(a.String())
+}
+
+// canonical returns one spelling for all JSON texts of a value, and other text as it is.
+func canonical(text string) string {
+	value := jsontext.Value(text)
+	if value.Canonicalize(jsontext.CanonicalizeRawInts(false)) != nil {
+		return text
+	}
+	return string(value)
 }
 
 // Streamed reports whether the text came in more than one piece.
