@@ -16,14 +16,15 @@ const maxMisfires = 2
 // What the model is told of such a reply.
 const (
 	emptyReply = "Your reply was empty. Go on with the task, or if it is done, say so."
-	lostCall   = "Nothing ran: your tool call did not arrive as one. Make the call again through the tool-calling interface, with valid JSON arguments, and not as text."
+	lostCall   = "Nothing ran: your tool call did not arrive as one. Make the call again through the tool-calling interface, with valid JSON arguments, and not as text. If you meant no call, reply without writing one."
 )
 
 // recordText returns the events that log a reply without calls.
 func (t *turn) recordText(reply *llm.Reply, more core.Object) ([]core.Event, error) {
 	silent := strings.TrimSpace(reply.Text) == ""
 	var correction core.Event
-	switch lost := reply.CheckCalls(t.request.Tools); {
+	lost := reply.CheckCalls(t.request.Tools)
+	switch {
 	case reply.Truncated:
 		correction = core.Failure(core.Errorf(core.ErrTooLarge, cutText))
 	case lost != nil && t.misfires >= maxMisfires:
