@@ -131,6 +131,15 @@ func TestToolsThatAnAPIWouldRefuse(t *testing.T) {
 	})
 }
 
+func TestHandWrittenSchemasAreSentInJSONsTerms(t *testing.T) {
+	const written = `{"properties":{"a":{"type":"int","description":7},"b":{"type":["STRING","str","null"]},"c":{"type":"any","enum":"x"},"d":{"type":"list"}}}`
+	const sent = `"properties":{"a":{"type":"integer"},"b":{"type":["string","null"]},"c":{},"d":{"items":{},"type":"array"}}`
+	s, req := serve(t, llmtest.Say("done")), hello()
+	req.Tools = []llm.Tool{{Name: "odd", Schema: json.RawMessage(written)}}
+	generate(t, open(t, s.Config(gpt)), req)
+	wantText(t, string(last(s).Body), sent)
+}
+
 func FuzzSchemaAndArguments(f *testing.F) {
 	f.Add("a.b", `{"allOf":[{"$ref":"#"},{"required":["a",{}],"properties":{"a":{"type":"array","items":[true]}}}]}`)
 	f.Add("", `{"$ref":"#/properties/a","properties":{"a":{"properties":{"a":{"type":"array"},"b":{"$ref":"#"}}}},"oneOf":[{"$ref":"#/properties/a"}]}`)

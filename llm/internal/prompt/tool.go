@@ -129,6 +129,9 @@ func loosen(value any) object {
 	if !ok {
 		return object{}
 	}
+	loosenType(s)
+	dropUnless[string](s, "title", "description", "format", "pattern")
+	dropUnless[[]any](s, "enum", "examples")
 	if names, ok := s["required"].([]any); ok {
 		s["required"] = distinct(names)
 	} else {
@@ -168,6 +171,42 @@ func loosen(value any) object {
 		}
 	}
 	return s
+}
+
+// typeNames gives JSON's name of a type, by the names that hand-written schemas use.
+var typeNames = map[string]string{
+	"string": "string", "str": "string", "integer": "integer", "int": "integer", "number": "number", "float": "number",
+	"boolean": "boolean", "bool": "boolean", "array": "array", "list": "array", "object": "object", "dict": "object", "null": "null",
+}
+
+// loosenType puts a schema's types in JSON's terms. If one of them has none, any type will do.
+func loosenType(s object) {
+	written, isList := s["type"].([]any)
+	if !isList {
+		written = []any{s["type"]}
+	}
+	var types []any
+	for _, t := range written {
+		name, _ := t.(string)
+		types = append(types, typeNames[strings.ToLower(name)])
+	}
+	switch {
+	case len(types) == 0 || slices.Contains(types, ""):
+		delete(s, "type")
+	case isList:
+		s["type"] = distinct(types)
+	default:
+		s["type"] = types[0]
+	}
+}
+
+// dropUnless removes those of a schema's keywords whose value is not a T.
+func dropUnless[T any](s object, keywords ...string) {
+	for _, keyword := range keywords {
+		if _, fits := s[keyword].(T); !fits {
+			delete(s, keyword)
+		}
+	}
 }
 
 // distinct returns the strings among names, each once.
