@@ -48,7 +48,7 @@ func TestCheckReadsOllamasWindow(t *testing.T) {
 		`{"models":[{"name":"q:latest","context_length":32768}]}`:                                               "",
 		`{"models":[{"name":"q:latest"}]}`:                                                                      "default context window is 4096",
 	} {
-		chat := divert(serve(t, llmtest.Call("ping", "{}")), new(""))
+		chat := divert(serve(t, llmtest.Call("ping", "{}"), llmtest.Call("ping", "{}")), new(""))
 		ollama := roundTripper(func(r *http.Request) (*http.Response, error) {
 			if r.URL.Path == "/api/ps" {
 				return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(loaded))}, nil
@@ -60,5 +60,11 @@ func TestCheckReadsOllamasWindow(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", loaded, report, err)
 		}
 		wantText(t, strings.Join(report.Warnings, "\n"), says)
+
+		// Under another name and port, it is known to be Ollama only by its answer.
+		report, err = provider.Check(t.Context(), llm.Config{Model: "openai/q", BaseURL: "http://localhost:8080/v1", Transport: ollama})
+		if err != nil || (report.Warnings != nil) != strings.HasPrefix(says, "with") {
+			t.Errorf("%s, as openai/q: got %+v, %v", loaded, report, err)
+		}
 	}
 }

@@ -18,10 +18,14 @@ const ollamaRemedy = "start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more, and
 // OllamaWindow returns a warning if the model runs in Ollama with a small context window,
 // or with one that cannot be read. Ollama knows the window once it has loaded the model.
 func (m *Model) OllamaWindow(ctx context.Context) string {
-	if !strings.HasPrefix(m.provider.Name, "ollama") && m.Base.Port() != "11434" {
+	isOllama := strings.HasPrefix(m.provider.Name, "ollama") || m.Base.Port() == "11434"
+	mayBeOllama := m.provider.Name == "openai" && m.Host.Name == "" && m.Known.Name == ""
+	if !isOllama && !mayBeOllama {
 		return ""
 	}
-	switch window := m.loadedWindow(ctx); {
+	window := m.loadedWindow(ctx)
+	switch {
+	case window == 0 && !isOllama:
 	case window == 0:
 		return "Ollama's default context window is 4096 tokens, and it silently drops the part of a prompt that does not fit; " + ollamaRemedy
 	case window < enoughWindow:
