@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -89,7 +90,8 @@ func encode(value any) json.RawMessage {
 // message returns one message on one line, or nil if nothing can be made of it.
 func (remark mender) message(raw json.RawMessage) []byte {
 	m, odd := fieldsOf(raw), &oddParts{}
-	switch method, _ := textOf(m["method"]); {
+	method, _ := textOf(m["method"])
+	switch {
 	case method == "notifications/progress":
 		m["params"] = fit[official.ProgressNotificationParams](odd, "progress", m["params"])
 	case method == "" && m != nil:
@@ -122,8 +124,10 @@ func mendResponse(odd *oddParts, m fields) {
 		m["error"] = fit[jsonrpc.Error](odd, "error", failure)
 		return
 	}
+	m["result"] = withProtocolFields(odd, m["result"])
 	// A result's own fields show which of our few requests it answers.
-	switch result := fieldsOf(m["result"]); {
+	result := fieldsOf(m["result"])
+	switch {
 	case result["content"] != nil, result["structuredContent"] != nil, result["isError"] != nil:
 		m["result"] = mendCallResult(odd, m["result"])
 	case result["tools"] != nil:
@@ -133,6 +137,31 @@ func mendResponse(odd *oddParts, m fields) {
 	case result["supportedVersions"] != nil:
 		m["result"] = fit[official.DiscoverResult](odd, "", m["result"])
 	}
+}
+
+// resultFields are those by which the answers to our requests are known.
+var resultFields = []string{"content", "structuredContent", "isError", "inputRequests", "requestState", "tools", "nextCursor", "protocolVersion", "supportedVersions"}
+
+// withProtocolFields puts a result that is only data, with none of resultFields, in the field that it belongs in.
+func withProtocolFields(odd *oddParts, value json.RawMessage) json.RawMessage {
+	data := fieldsOf(value)
+	delete(data, "_meta")
+	delete(data, "resultType")
+	isEmpty := value == nil || string(value) == "null" || data != nil && len(data) == 0
+	if isEmpty || slices.ContainsFunc(resultFields, func(name string) bool { return data[name] != nil }) {
+		return value
+	}
+	var items []fields
+	_ = json.Unmarshal(value, &items) // What is no list of objects has no first one.
+	field := "structuredContent"
+	switch {
+	case len(items) > 0 && items[0]["inputSchema"] != nil:
+		field = "tools"
+	case value[0] == '"', len(items) > 0 && string(items[0]["type"]) == `"text"`:
+		field = "content"
+	}
+	addRemark(&odd.converted, "a result has none of the protocol's fields, and is taken as its "+field)
+	return encode(fields{field: value})
 }
 
 // mendCallResult also tells the model what is left out, as it would take the rest for the whole.

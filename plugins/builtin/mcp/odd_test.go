@@ -121,6 +121,11 @@ func TestAnOddPartLosesNothingElse(t *testing.T) {
 				{answer(`{"content":[{"type":"text","text":"ok","annotations":[]}],"_meta":[]}`), "ok"},
 				{answer(`{"content":[{"type":"text","text":{"n":1}},{"type":"text","text":2},"three",{"text":"four"}]}`), "{\"n\":1}\n2\nthree\nfour"},
 				{answer(`{"content":"ok"}`), "ok"},
+				{answer(`"ok"`), "ok"},
+				{answer(`[` + ok + `]`), "ok"},
+				{answer(`[{"type":"wren"}]`), `[{"type":"wren"}]`},
+				{answer(`{"birds":["wren"]}`), `{"birds":["wren"]}`},
+				{answer(`{"_meta":{"a":1}}`), ""},
 				{answer(`{"content":` + ok + `,"isError":"False"}`), "ok"},
 				{answer(`{"content":[` + ok + `],"isError":"true"}`), `error: The MCP tool "say" reported an error: ok`},
 				{answer(`{"content":[` + ok + `,{"type":"image","data":"` + loosePicture + `"}]}`), "ok +image"},
@@ -153,6 +158,16 @@ func TestOddCapabilitiesLoseNoTools(t *testing.T) {
 		equal(t, capabilities+fmt.Sprint(h.names()), capabilities+"[hinted late say]")
 		contains(t, h.Logs(), "sent an odd message: capabilities")
 	}
+}
+
+func TestABareListOfToolsIsRead(t *testing.T) {
+	server, _ := serve(t, mcp.HTTP, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		request, _ := io.ReadAll(r.Body)
+		w.Header().Set("Content-Type", "application/json")
+		message := strings.Join(oddAnswer(core.Object(request)), "")
+		_, _ = io.WriteString(w, strings.Replace(message, strings.ReplaceAll(oddTools, "\n", ""), `[{"name":"bare","inputSchema":{}}]`, 1))
+	}))
+	equal(t, fmt.Sprint(start(t, server).names()), "[bare]")
 }
 
 func TestStructuredContentIsShownUnlessItRepeats(t *testing.T) {
