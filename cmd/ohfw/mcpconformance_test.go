@@ -40,7 +40,7 @@ func TestMCPConformance(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, selection := range []string{"--suite=all", "--requirements=2026-07-28"} {
+	for selection, scenarios := range map[string]int{"--suite=all": 48, "--requirements=2026-07-28": 39} {
 		t.Run(selection, func(t *testing.T) {
 			results := t.TempDir()
 			suite := exec.CommandContext(t.Context(), "node", program,
@@ -48,8 +48,8 @@ func TestMCPConformance(t *testing.T) {
 			suite.Env = append(os.Environ(), "OHFW_TEST_BINARY="+binary(t), "GORACE=atexit_sleep_ms=0")
 			out, _ := suite.CombinedOutput()
 			outcomes := regexp.MustCompile(`(?m)^([✓✗]) (\S+): (\d+) passed.*`).FindAllStringSubmatch(string(out), -1)
-			if len(outcomes) < 30 {
-				t.Fatalf("only %d scenarios ran:\n%s", len(outcomes), out)
+			if len(outcomes) != scenarios {
+				t.Fatalf("%d scenarios ran, and docs/mcp.md says %d:\n%s", len(outcomes), scenarios, out)
 			}
 			passed := 0
 			for _, outcome := range outcomes {

@@ -96,10 +96,10 @@ func (a *app) mcpLogin(ctx context.Context, name string, f mcpLoginFlags) error 
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, f.limit, fmt.Errorf("there was no answer within %v; try again, or raise --timeout", f.limit))
+	limited, cancel := context.WithTimeoutCause(ctx, f.limit, fmt.Errorf("there was no answer within %v; try again, or raise --timeout", f.limit))
 	defer cancel()
 	pasted := make(chan string)
-	tools, err := a.mcpLogins(settings).Login(ctx, server, mcp.User{
+	tools, err := a.mcpLogins(settings).Login(limited, server, mcp.User{
 		Scopes: strings.Fields(strings.Join(f.scopes, " ")),
 		Pasted: pasted,
 		Tell:   func(text string) { fmt.Fprintln(os.Stderr, plain.Text(text)) },
@@ -108,11 +108,15 @@ func (a *app) mcpLogin(ctx context.Context, name string, f mcpLoginFlags) error 
 			if !f.noBrowser {
 				openBrowser(address)
 			}
-			go readPasted(ctx, pasted)
+			go readPasted(limited, pasted)
 		},
 	})
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
 	if err != nil {
-		return fmt.Errorf("cannot sign in to the MCP server %q: %w", name, err)
+		// The server's words stay on one line, so that none can pass for ohfw's own.
+		return fmt.Errorf("cannot sign in to the MCP server %q: %s", name, plain.Line(a.secrets.Hide(err.Error()), 2000))
 	}
 	if a.json {
 		return printJSON(map[string]any{"server": name, "tools": tools})
@@ -143,7 +147,8 @@ func readPasted(ctx context.Context, pasted chan<- string) {
 // openBrowser tries to show an address, which the user can also open by hand.
 func openBrowser(address string) {
 	var opener []string
-	switch chosen := strings.Fields(os.Getenv("BROWSER")); {
+	chosen := strings.Fields(os.Getenv("BROWSER"))
+	switch {
 	case len(chosen) > 0:
 		opener = chosen
 	case runtime.GOOS == "darwin":
@@ -171,7 +176,8 @@ func (a *app) mcpLogout(ctx context.Context, name string) error {
 	if _, err := findMCPServer(settings, name); err != nil && !found {
 		return err
 	}
-	switch shown := plain.Line(name, 200); {
+	shown := plain.Line(name, 200)
+	switch {
 	case a.json:
 		return printJSON(map[string]any{"server": name, "deleted": found, "revoked": revoked})
 	case !found:

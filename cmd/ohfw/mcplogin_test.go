@@ -37,7 +37,8 @@ type guardedServer struct {
 	asked             url.Values // the last request to authorize
 	access, refresh   string     // the good tokens
 	issued, refreshes int
-	tokenStatus       int // if set, how the token endpoint fails
+	tokenStatus       int               // if set, how the token endpoint fails
+	broken            map[string]string // the body of a 400, by the path that answers so
 }
 
 func newGuardedServer(t *testing.T, path, oauth string) *guardedServer {
@@ -81,7 +82,18 @@ func newGuardedServer(t *testing.T, path, oauth string) *guardedServer {
 			}
 		})
 	})
-	g.Server = httptest.NewServer(mux)
+	g.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var body string
+		g.change(func() { body = g.broken[r.URL.Path] })
+		isStranger := r.URL.Path == "/mcp" && r.Header.Get("Authorization") == ""
+		if body == "" || isStranger {
+			mux.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = io.WriteString(w, body)
+	}))
 	t.Cleanup(g.Close)
 	g.list(path, oauth)
 	return g
@@ -305,6 +317,23 @@ func TestMCPSignInFaults(t *testing.T) {
 	g.wantIn(g.login(), "remove that to sign in instead")
 	g.wantIn(g.ohfw("mcp", "login", "local"), "a program on this machine")
 	g.wantIn(g.ohfw("doctor"), "servers.draft needs a command; that server is left out", "ok    mcp local")
+}
+
+func TestMCPSignInQuotesLittleOfAServer(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ path, body, want string }{
+		{"/token", "<html>\nhush-unknown-token", "a new token was refused (HTTP 400"},
+		{"/register", `{"error":"no\nohfw: forged\u001b[2J` + strings.Repeat(" long", 5000) + `"}`, "put the clientId"},
+		{"/mcp", `{"jsonrpc":"2.0","id":1,"error":{"code":1,"message":"no\nohfw: forged` + strings.Repeat(" long", 5000) + `"}}`, "the tokens are stored"},
+	} {
+		g := newGuardedServer(t, "/mcp", "")
+		g.change(func() { g.broken = map[string]string{c.path: c.body} })
+		said := g.login()
+		g.wantIn(said, c.want)
+		if strings.Contains(said, "\nohfw: forged") || len(said) > 3000 {
+			t.Errorf("%s: %.3000s", c.path, said)
+		}
+	}
 }
 
 func TestMCPWithoutAUser(t *testing.T) {

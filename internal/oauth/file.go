@@ -168,7 +168,8 @@ func (f *File) renew(ctx context.Context, l *Login, path string) error {
 	if err != nil {
 		return badFile("cannot be rewritten: %v", err)
 	}
-	_, _ = probe.Close(), os.Remove(probe.Name())
+	_ = probe.Close()
+	_ = os.Remove(probe.Name())
 
 	token, err := f.refresh(ctx, l)
 	if err != nil {

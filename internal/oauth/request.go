@@ -20,6 +20,7 @@ const (
 	BadFile     Kind = iota // the cause goes on from the file's name, as in "cannot be read"
 	Refused                 // only a new sign-in, or other credentials, will help
 	Unavailable             // the token endpoint may work later
+	NoToken                 // what answered is no token endpoint
 )
 
 // Error is a failure to get a token. Its text holds no secret.
@@ -57,14 +58,19 @@ func (l *Login) Request(ctx context.Context, client *http.Client, form url.Value
 	}
 	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
-		return nil, badFile(`has a "token_url" that answered with no token`)
+		return nil, &Error{Kind: NoToken, Cause: errors.New("the token endpoint answered with no token")}
 	}
-	// The body is not quoted: it may hold tokens that nobody knows to mask.
+	return nil, Refusal(refusal)
+}
+
+// Refusal words a token endpoint's refusal. It does not quote the body, which may
+// hold tokens that nobody knows to mask.
+func Refusal(refusal *oauth2.RetrieveError) error {
 	status := refusal.Response.StatusCode
 	if status >= 500 || status == http.StatusTooManyRequests {
-		return nil, &Error{Kind: Unavailable, Status: status, Cause: fmt.Errorf("the token endpoint failed with HTTP %d", status)}
+		return &Error{Kind: Unavailable, Status: status, Cause: fmt.Errorf("the token endpoint failed with HTTP %d", status)}
 	}
-	return nil, &Error{Kind: Refused, Status: status, Cause: fmt.Errorf("a new token was refused (HTTP %d %.64q)", status, refusal.ErrorCode)}
+	return &Error{Kind: Refused, Status: status, Cause: fmt.Errorf("a new token was refused (HTTP %d %.64q)", status, refusal.ErrorCode)}
 }
 
 // Private reports whether nobody on the network can read a request to the address.

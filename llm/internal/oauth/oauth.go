@@ -36,6 +36,8 @@ func (f *File) explain(login *oauth.Login, err error) error {
 		return err
 	case failure.Kind == oauth.BadFile:
 		return &llm.Error{ID: llm.ErrConfig, Message: fmt.Sprintf("[llm] auth_file %s %v", f.Path, err)}
+	case failure.Kind == oauth.NoToken:
+		return &llm.Error{ID: llm.ErrConfig, Message: fmt.Sprintf(`[llm] auth_file %s has a "token_url" that answered with no token`, f.Path)}
 	case failure.Kind == oauth.Unavailable:
 		return &llm.Error{ID: llm.ErrServer, Status: failure.Status, Retryable: true,
 			Message: fmt.Sprintf("the token_url of %s failed with HTTP %d; try again later", f.Path, failure.Status)}

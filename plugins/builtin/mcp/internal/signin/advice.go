@@ -30,6 +30,8 @@ func (a *Account) explain(err error, challenge *Challenge) error {
 		e.text = fmt.Sprintf("it needs a token, and none could be had: %v; check its oauth settings", err)
 	case !known || failure.Kind == oauth.Unavailable:
 		e.text = fmt.Sprintf("its sign-in could not be refreshed: %v; try again later", err)
+	case failure.Kind == oauth.NoToken:
+		e.text = fmt.Sprintf("its sign-in could not be refreshed: %v; try again later, or run `%s`", err, a.LoginCommand())
 	case failure.Kind == oauth.BadFile:
 		e.text = fmt.Sprintf("its token file %s %v; run `%s`", a.file().Path, err, a.LoginCommand())
 	default:

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/ohfw/ohfw/internal/oauth"
+	"github.com/ohfw/ohfw/internal/plain"
 )
 
 // User is the person who signs in.
@@ -73,17 +74,25 @@ func (a *Account) SignIn(ctx context.Context, challenge *Challenge, user User) e
 		return oauth2.StaticTokenSource(token), a.save(ctx, found, client, token)
 	}
 	err = authorize(ctx, config, found)
-	if err != nil && !visited && config.DynamicClientRegistrationConfig != nil {
-		return fmt.Errorf("%w; %s", err, registerAdvice)
+	refusal, refused := errors.AsType[*oauth2.RetrieveError](err)
+	switch {
+	case refused:
+		return fmt.Errorf("%w; try again, or check the client in the server's oauth settings", oauth.Refusal(refusal))
+	case err != nil && !visited && config.DynamicClientRegistrationConfig != nil:
+		// The SDK quotes the server's whole answer, which may be a web page.
+		return fmt.Errorf("%s; %s", plain.Line(err.Error(), maxQuoted), registerAdvice)
 	}
 	return err
 }
+
+const maxQuoted = 300
 
 const registerAdvice = "register ohfw with the server's provider, and put the clientId and callbackPort in the server's oauth settings"
 
 // identify says which client signs in: the one in the settings, or else a new one.
 func (a *Account) identify(config *auth.AuthorizationCodeHandlerConfig, found *authority) error {
-	switch s := a.Settings; {
+	s := a.Settings
+	switch {
 	case s.ClientID != "":
 		config.PreregisteredClient = &oauthex.ClientCredentials{ClientID: s.ClientID, Issuer: found.Issuer}
 		if s.ClientSecret != "" {

@@ -67,7 +67,8 @@ func (r *redirect) await(ctx context.Context, page *url.URL, user User) (*auth.A
 		case query := <-brought:
 			return resultOf(query)
 		case line, open := <-user.Pasted:
-			switch query := pastedQuery(line); {
+			query := pastedQuery(line)
+			switch {
 			case !open:
 				user.Pasted = nil
 			case answers(query, state):
