@@ -44,4 +44,4 @@ func toolInstructions(box *toolbox) (parts []string) {
 }
 
 // quoteLines marks every line, so that the text cannot pass for the prompt around it.
-var quoteLines = strings.NewReplacer("\r\n", "\n> ", "\r", "\n> ", "\n", "\n> ")
+var quoteLines = strings.NewReplacer("\r\n", "\n> ", "\r", "\n> ", "\n", "\n> ", "\u0085", "\n> ", "\u2028", "\n> ", "\u2029", "\n> ")

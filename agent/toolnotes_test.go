@@ -15,7 +15,7 @@ import (
 func TestToolInstructionsAreQuotedOnce(t *testing.T) {
 	tools := []core.Tool{{Name: "hidden", Instructions: "Never shown."}, {Name: "wordy", Instructions: strings.Repeat("x", 100_000)}}
 	for i := range 10 {
-		tools = append(tools, core.Tool{Name: fmt.Sprint("bird", i), Instructions: "Count first.\r\n\nLimits:"})
+		tools = append(tools, core.Tool{Name: fmt.Sprint("bird", i), Instructions: "Count first.\r\n\u2028Limits:"})
 	}
 	model := llmtest.New(finish("done"))
 	s := prepare(t, agent.Config{Model: model, System: "Be brief.", Instructions: "The user's own.", Offer: func(tool registry.Tool) bool { return tool.Name != "hidden" }})
