@@ -120,15 +120,22 @@ func (l *loader) readMCP(t mcpTable) (MCP, *Error) {
 		}
 	}
 	for i, e := range usable {
-		if server := &servers[i]; e.Name == "" {
-			for base := server.Name; taken[server.Name] > 0; {
-				taken[base]++
-				server.Name = base + "-" + strconv.Itoa(taken[base])
-			}
-			taken[server.Name]++
+		if e.Name == "" {
+			servers[i].Name = takeName(servers[i].Name, taken)
 		}
 	}
 	return MCP{ConfigFile: t.ConfigFile, Servers: servers}, nil
+}
+
+// takeName returns base, with a number if that is taken, and counts the name as taken.
+func takeName(base string, taken map[string]int) string {
+	name := base
+	for taken[name] > 0 {
+		taken[base]++
+		name = base + "-" + strconv.Itoa(taken[base])
+	}
+	taken[name]++
+	return name
 }
 
 // server checks the entry. One without a name is named after its program or host.

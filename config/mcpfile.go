@@ -126,10 +126,11 @@ func (l *loader) readEntry(o origin, name string, raw any) (e serverEntry, ok bo
 		return e, true
 	}
 	l.warn(func() string {
-		if missing := slices.Min(unset); !strings.HasPrefix(missing, "${") {
+		missing := slices.Min(unset)
+		if !strings.HasPrefix(missing, "${") {
 			return o.fault("is left out until you set %s", missing).Error()
 		}
-		return o.fault("is left out, because only VS Code can fill in %.80q: write ${env:NAME} there, and set NAME", slices.Min(unset)).Error()
+		return o.fault("is left out, because only VS Code can fill in %.80q: write ${env:NAME} there, and set NAME", missing).Error()
 	})
 	return e, false
 }

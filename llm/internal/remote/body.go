@@ -90,7 +90,8 @@ func (b *Body) Messages(list string, messages []llm.Message, variant uint64, con
 	key := maphash.Comparable(seed, link{data: variant, a: list})
 	for i := range messages {
 		m := &messages[i]
-		if key = maphash.Comparable(seed, link{key, maphash.Bytes(seed, m.State), string(m.Role), m.Text, m.CallID}); m.IsError {
+		key = maphash.Comparable(seed, link{key, maphash.Bytes(seed, m.State), string(m.Role), m.Text, m.CallID})
+		if m.IsError {
 			key++
 		}
 		for _, c := range m.ToolCalls {
@@ -110,11 +111,14 @@ type link struct {
 }
 
 func (b *Body) add(list string, key uint64, convert func() any) {
-	before := []byte(",")
-	if list != b.list {
-		if before = []byte(`],"` + list + `":[`); b.list == "" {
-			before = before[1:]
-		}
+	var before []byte
+	switch b.list {
+	case list:
+		before = []byte(",")
+	case "":
+		before = []byte(`,"` + list + `":[`)
+	default:
+		before = []byte(`],"` + list + `":[`)
 	}
 	e := b.model.lists.Get(key, func() (encoded, int) { return encodeInside(convert()) })
 	b.pieces, b.list, b.err = append(b.pieces, before, e.text), list, cmp.Or(b.err, e.err)

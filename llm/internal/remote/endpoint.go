@@ -132,11 +132,12 @@ func (m *Model) header(credential string) http.Header {
 	if m.Config.Protocol == Anthropic {
 		h.Set("Anthropic-Version", "2023-06-01")
 	}
-	switch key := m.tokens == nil; {
+	isKey := m.tokens == nil
+	switch {
 	case credential == "":
-	case key && m.Config.Protocol == Anthropic:
+	case isKey && m.Config.Protocol == Anthropic:
 		h.Set("X-Api-Key", credential)
-	case key && m.provider.Name == "azure":
+	case isKey && m.provider.Name == "azure":
 		h.Set("Api-Key", credential)
 	default:
 		h.Set("Authorization", "Bearer "+credential)

@@ -57,7 +57,8 @@ func (s *session) newLink(v *server) *link {
 				return
 			}
 			v.retry = time.Now().Add(min(firstRetry<<min(v.failures, 10), lastRetry))
-			if v.failures++; v.failures == 1 {
+			v.failures++
+			if v.failures == 1 {
 				s.warn(v, "did not start: %v", failure)
 			}
 		})

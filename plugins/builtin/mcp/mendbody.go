@@ -58,7 +58,8 @@ func (remark mender) event(lines *bufio.Reader) ([]byte, error) {
 		case len(line) > 0:
 			others = append(append(others, line...), '\n')
 		}
-		if value = bytes.TrimSpace(value); string(key) == "event" && len(value) > 0 {
+		value = bytes.TrimSpace(value)
+		if string(key) == "event" && len(value) > 0 {
 			name = string(value)
 		}
 	}
