@@ -43,7 +43,7 @@ func TestSettingsFilesAreHiddenOrWatched(t *testing.T) {
 	for name := range files {
 		path := filepath.Join(dir, name)
 		answer, err := elsewhere.Do(t.Context(), core.KindRun, core.RunArgs{Command: fmt.Sprintf("LC_ALL=C cat %q; LC_ALL=C tee -a %[1]q </dev/null", path)})
-		if err != nil || strings.Count(answer.Content, "Permission denied") != 2 {
+		if err != nil || strings.Count(answer.Content, "Permission denied")+strings.Count(answer.Content, "Read-only") != 2 {
 			t.Errorf("a command on %s: %q, %v", name, answer.Content, err)
 		}
 		around, err := host.Session(t.Context(), ohfw.SessionConfig{Workspace: filepath.Dir(path)})

@@ -126,27 +126,15 @@ func (h *Host) open(ctx context.Context) (err error) {
 		h.owned = append(h.owned, h.store)
 	}
 	h.watched = h.plainSettings()
-	protected := h.protected()
-	secretEnv := map[string]string{}
-	for _, name := range s.Sandbox.Secrets {
-		secretEnv[name] = s.Secrets[name]
-	}
-	always, err := h.alwaysAllowed()
+	box, err := h.sandboxConfig()
 	if err != nil {
 		return err
 	}
-	box := &s.Sandbox
-	h.sandbox = sandbox.New(sandbox.Config{
-		Disabled: !box.Enabled, NoNamespaces: !box.Namespaces, UnixSockets: box.UnixSockets, Read: box.Read, Write: box.Write,
-		NoNetwork: box.Network == false, OpenNetwork: box.Network == true, Hosts: slices.Concat(box.Hosts, always), Ask: h.askForNetwork,
-		MaxProcesses: box.MaxProcesses, MaxMemory: box.MaxMemory, MaxPrograms: box.MaxPrograms,
-		PassEnv: box.Env, Env: box.RuntimeStartupEnvVars, SecretEnv: secretEnv, Secrets: &h.secrets,
-		Protected: protected, Settings: h.watched, CacheDir: h.inHome("cache", "workspaces"), SpillDir: h.inHome("cache", "output"),
-	})
+	h.sandbox = sandbox.New(box)
 	h.owned = append(h.owned, h.sandbox)
 	h.plugins = plugins.New(plugins.Config{
 		Registry: &h.registry, Store: h.store, Sandbox: h.sandbox, CacheDir: h.inHome("cache"), InstallDir: h.inHome("plugins"),
-		Protected: slices.Concat(protected, h.watched), Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,
+		Protected: slices.Concat(box.Protected, h.watched), Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,
 		Logger: h.cfg.Logger, Linked: h.cfg.Linked, Vet: h.vet,
 	})
 	if err := h.configureAgent(); err != nil {

@@ -82,7 +82,7 @@ func TestTheSandboxConfinesCommandsButNotTheProgram(t *testing.T) {
 	}
 	canary := filepath.Join(t.TempDir(), "canary")
 	e, err := start(t, host, "s").Do(t.Context(), core.KindRun, core.RunArgs{Command: "echo x >" + canary})
-	if err != nil || !strings.Contains(e.Content, "denied") {
+	if err != nil || !strings.Contains(e.Content, "No such file") { // Its /tmp is its own.
 		t.Error(e.Content, err)
 	}
 	if err := os.WriteFile(canary, nil, 0o600); err != nil {

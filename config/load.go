@@ -127,7 +127,9 @@ func (l *loader) load(opts Options) (Settings, *Error) {
 	if fault != nil {
 		return Settings{}, fault
 	}
+	doc.Sandbox.Network = nil // The decoder would turn true or false into the default's type.
 	decode(merge(file, above), &doc)
+	doc.Sandbox.Network = cmp.Or(doc.Sandbox.Network, Default().Sandbox.Network)
 
 	s := doc.Settings
 	if fault := l.pickModels(&s, file, above); fault != nil {

@@ -198,7 +198,7 @@ func TestFaults(t *testing.T) {
 		"[event_stream]\nsubscribers = ['runtime',\n'memroy']":  `config.toml:3: event_stream.subscribers.1 has an unknown value; did you mean "memory"?`,
 		"[sandbox]\ntimeout = 'soon'":                           "config.toml:2: sandbox.timeout must be a number of seconds",
 		"[sandbox]\ntimeout = 1e30":                             "config.toml:2: sandbox.timeout must be a number of seconds",
-		"[sandbox]\nnetwork = 'none'":                           "config.toml:2: sandbox.network must be true or false",
+		"[sandbox]\nnetwork = 'none'":                           "config.toml:2: sandbox.network must be true, false or \"ask\"",
 		"[sandbox]\nwrite = ['']":                               "config.toml:2: sandbox.write.0 must be a path",
 		"[sandbox]\nread = ['~other']":                          "config.toml:2: sandbox.read.0 is not a usable path",
 		"[sandbox]\nenv = ['TOKEN=hush']":                       "config.toml:2: sandbox.env.0 must be a variable's name",

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ohfw/ohfw/internal/atomicfile"
+	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
 // ErrNoSource marks the error of [Build] for a folder that has nothing to compile.
@@ -30,17 +31,32 @@ func (e noSource) Unwrap() []error { return []error{e.error, ErrNoSource} }
 // replaced in one step, and only by a build that succeeded. Compilers run
 // unconfined, so build only source that you trust. A native plugin needs no build.
 func Build(ctx context.Context, dir string) error {
+	return BuildBeside(ctx, dir, sandbox.New(sandbox.Config{Disabled: true}))
+}
+
+// BuildBeside is [Build] on a machine where agents work in box. It takes no compiler that
+// their commands could have written. If they could have written the source, cargo runs
+// in box, since it runs that source's build scripts.
+func BuildBeside(ctx context.Context, dir string, box *sandbox.Sandbox) error {
 	f, err := readFolder(dir)
 	if err != nil || f.Runtime == Native {
 		return err
 	}
-	if err := f.build(ctx); err != nil {
+	if f.dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	if err := (builder{f, box}).build(ctx); err != nil {
 		return fmt.Errorf("building plugin %q: %w", f.Name, err)
 	}
 	return nil
 }
 
-func (f *folder) build(ctx context.Context) error {
+type builder struct {
+	folder
+	box *sandbox.Sandbox
+}
+
+func (f builder) build(ctx context.Context) error {
 	compile := f.compiler()
 	if compile == nil {
 		return noSource{f.fault(nil, "%v; build %s with its own tools", ErrNoSource, f.Entry)}
@@ -59,7 +75,7 @@ func (f *folder) build(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	data, err := os.ReadFile(built)
+	data, err := f.read(root, built)
 	if err != nil {
 		return err
 	}
@@ -72,21 +88,45 @@ func (f *folder) build(ctx context.Context) error {
 	return atomicfile.WriteIn(root, f.Entry, data, 0o777)
 }
 
+// confinesCargo reports whether a command could have written a build script.
+func (f builder) confinesCargo() bool {
+	return f.box.Confines() && f.box.Trust().Exposes(f.dir)
+}
+
+// read returns what was built. A confined build could have left a link to any file there.
+func (f builder) read(root *os.Root, built string) ([]byte, error) {
+	if !f.hasCargo() || !f.confinesCargo() {
+		return os.ReadFile(built)
+	}
+	dir, err := filepath.EvalSymlinks(f.dir)
+	if err != nil {
+		return nil, err
+	}
+	name, _ := sandbox.Locate(dir, built)
+	return root.ReadFile(name)
+}
+
+func (f builder) hasCargo() bool {
+	_, err := os.Lstat(filepath.Join(f.dir, "Cargo.toml"))
+	return err == nil
+}
+
 // compiler returns the function that builds the folder's source and says where
 // the result is, or nil if there is no source.
-func (f *folder) compiler() func(ctx context.Context, scratch string) (string, error) {
+func (f builder) compiler() func(ctx context.Context, scratch string) (string, error) {
+	if f.hasCargo() {
+		return f.cargo
+	}
 	entries, _ := os.ReadDir(f.dir)
-	for _, entry := range entries { // in order, so Cargo.toml comes first
-		if entry.Name() == "Cargo.toml" {
-			return f.cargo
-		} else if filepath.Ext(entry.Name()) == ".go" {
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".go" {
 			return f.goBuild
 		}
 	}
 	return nil
 }
 
-func (f *folder) goBuild(ctx context.Context, scratch string) (string, error) {
+func (f builder) goBuild(ctx context.Context, scratch string) (string, error) {
 	out := filepath.Join(scratch, "entry")
 	// Without a version stamp, the digest changes only when the code does.
 	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", out}
@@ -102,7 +142,7 @@ func (f *folder) goBuild(ctx context.Context, scratch string) (string, error) {
 	return out, err
 }
 
-func (f *folder) cargo(ctx context.Context, _ string) (string, error) {
+func (f builder) cargo(ctx context.Context, _ string) (string, error) {
 	args := []string{"build", "--release", "--message-format=json-render-diagnostics"}
 	if f.Runtime == WASM {
 		args = append(args, "--target", "wasm32-unknown-unknown")
@@ -130,12 +170,18 @@ func (f *folder) cargo(ctx context.Context, _ string) (string, error) {
 	return built, nil
 }
 
-func (f *folder) run(ctx context.Context, program string, args, env []string) ([]byte, error) {
+func (f builder) run(ctx context.Context, program string, args, env []string) ([]byte, error) {
+	var out bytes.Buffer
 	var complaints strings.Builder
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = f.dir, &complaints, time.Second
-	cmd.Env = append(cmd.Environ(), env...)
-	out, err := cmd.Output()
+	cmd := f.box.Trust().Command(ctx, program, args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = f.dir, &out, &complaints, time.Second
+	cmd.Env = append(cmd.Env, env...)
+	var err error
+	if program == "cargo" && f.confinesCargo() {
+		err = f.runConfined(ctx, cmd)
+	} else {
+		err = cmd.Run()
+	}
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
 		return nil, fmt.Errorf("%s is not on PATH; install it", program)
@@ -144,5 +190,21 @@ func (f *folder) run(ctx context.Context, program string, args, env []string) ([
 	case err != nil:
 		return nil, fmt.Errorf("%s build failed in %s: %v\n%s", program, f.dir, err, strings.TrimSpace(complaints.String()))
 	}
-	return out, nil
+	return out.Bytes(), nil
+}
+
+func (f builder) runConfined(ctx context.Context, cmd *exec.Cmd) error {
+	session := "build " + f.dir
+	defer f.box.EndSession(session)
+	cmd.Env = nil
+	process, err := f.box.Start(cmd, sandbox.Options{Session: session, Workspace: f.dir})
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, process.Kill)()
+	if err := process.Wait(); err != nil {
+		const why = "It ran in the sandbox, because an agent has worked in that folder. To trust the source, run cargo yourself"
+		return fmt.Errorf("%w. %s\n%s", err, why, f.box.NetworkReport(session))
+	}
+	return nil
 }

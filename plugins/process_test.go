@@ -25,18 +25,20 @@ import (
 	"github.com/ohfw/ohfw/plugins/sandbox"
 )
 
-func (s *session) pid() int {
-	pid, err := strconv.Atoi(s.probe("pid"))
-	check(s.t, err)
+func (s *session) pid() int { return hostPid(s.t, s.probe("pid")) }
+
+func hostPid(t testing.TB, answer string) int {
+	t.Helper()
+	pid := testenv.HostPid(answer)
+	if pid == 0 {
+		t.Fatalf("there is no process %q", answer)
+	}
 	return pid
 }
 
 func awaitExit(t *testing.T, pid int) {
 	t.Helper()
-	eventually(t, "the process to end", func() bool {
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		return syscall.Kill(pid, 0) != nil || strings.Contains(string(stat), ") Z ")
-	})
+	eventually(t, "the process to end", func() bool { return testenv.Ended(pid) })
 }
 
 func freeze(t *testing.T, pid int) {
@@ -156,12 +158,10 @@ func TestNoProcessSurvivesTheHost(t *testing.T) {
 	check(t, err)
 	check(t, host.Start())
 	line, _ := bufio.NewReader(out).ReadString('\n')
-	pid, err := strconv.Atoi(strings.TrimSpace(line))
-	if err == nil {
-		err = syscall.Kill(pid, syscall.SIGSTOP) // so that it cannot notice by itself
-	}
-	_, _ = host.Process.Kill(), host.Wait()
-	check(t, err)
+	defer func() { _, _ = host.Process.Kill(), host.Wait() }()
+	pid := hostPid(t, line)
+	freeze(t, pid) // so that it cannot notice by itself
+	check(t, host.Process.Kill())
 	awaitExit(t, pid)
 }
 

@@ -129,8 +129,8 @@ func (w *watcher) run(ctx context.Context) {
 func (w *watcher) update(ctx context.Context, p *plugin, build bool) {
 	_ = w.add(p) // There may be new folders. If its own is gone, the reload says so.
 	var err error
-	if f := (folder{dir: p.dir}); build && f.compiler() != nil {
-		err = p.failed(Build(ctx, p.dir))
+	if f := (builder{folder: folder{dir: p.dir}}); build && f.compiler() != nil {
+		err = p.failed(BuildBeside(ctx, p.dir, p.manager.cfg.Sandbox))
 	}
 	changed := false
 	if err == nil {

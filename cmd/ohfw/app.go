@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,8 @@ import (
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/internal/plain"
+	"github.com/ohfw/ohfw/plugins"
+	"github.com/ohfw/ohfw/plugins/sandbox"
 	"github.com/ohfw/ohfw/stream"
 )
 
@@ -61,6 +64,37 @@ func (a *app) settings(flags map[string]any) (config.Settings, error) {
 		a.log.Warn(plain.Text(warning))
 	}
 	return settings, err
+}
+
+// withSandbox runs a job that needs the sandbox of the settings, but no host.
+func withSandbox(settings config.Settings, use func(*sandbox.Sandbox) error) error {
+	box, err := ohfw.OpenSandbox(settings)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(box), box.Close())
+}
+
+// trustOf returns the judge of programs for the workspace that a run would have.
+func trustOf(settings config.Settings) (trust sandbox.Trust, err error) {
+	err = withSandbox(settings, func(box *sandbox.Sandbox) error {
+		trust = box.Trust(cmp.Or(settings.Core.WorkspaceBase, "."))
+		return nil
+	})
+	return trust, err
+}
+
+// build compiles the plugin in a folder.
+func (a *app) build(ctx context.Context, dir string) error {
+	settings, err := a.settings(nil)
+	if err != nil {
+		return err
+	}
+	return buildPlugin(ctx, settings, dir)
+}
+
+func buildPlugin(ctx context.Context, settings config.Settings, dir string) error {
+	return withSandbox(settings, func(box *sandbox.Sandbox) error { return plugins.BuildBeside(ctx, dir, box) })
 }
 
 // withStore runs a command that only reads or writes sessions.

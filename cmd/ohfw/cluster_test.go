@@ -20,6 +20,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/natstest"
+	"github.com/ohfw/ohfw/internal/testenv"
 )
 
 // fleet is NATS, and the settings and workspace that its ohfw processes share.
@@ -214,17 +215,19 @@ func TestClusterLosesNothingAndRepeatsNothing(t *testing.T) {
 	progress("the death of the stream's leader")
 
 	f.until("a has a background process", func() bool {
-		return nodes[0].shell("a", "sleep 600 & echo $! > sleeper").Object("answer").String("observation") == core.KindRun
+		return nodes[0].shell("a", "sleep 600 & echo $! "+testenv.Namespace+" > sleeper").Object("answer").String("observation") == core.KindRun
 	})
-	sleeper, err := strconv.Atoi(strings.TrimSpace(f.read("sleeper")))
-	f.must(err)
+	sleeper := testenv.HostPid(f.read("sleeper"))
+	if sleeper == 0 {
+		t.Fatal("the background process is not there")
+	}
 	frozen := f.owner("a", nodes...)
 	t.Cleanup(func() { _ = frozen.cmd.Process.Signal(syscall.SIGCONT) })
 	frozen.signal(syscall.SIGSTOP)
 	f.owner("a", except(nodes, frozen)...)
 	progress("the freeze")
 	frozen.signal(syscall.SIGCONT)
-	f.until("the stale owner has ended its processes", func() bool { return syscall.Kill(sleeper, 0) != nil })
+	f.until("the stale owner has ended its processes", func() bool { return testenv.Ended(sleeper) })
 	f.until("the stale owner serves again", func() bool { return frozen.shell("a", "true").Object("answer").String("observation") == core.KindRun })
 	progress("the thaw")
 

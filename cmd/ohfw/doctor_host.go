@@ -58,7 +58,7 @@ func (d *doctor) checkHost(ctx context.Context) {
 	d.check(ctx, "go", bed.checkGo)
 	for _, server := range d.config.MCP.Servers {
 		if d.config.Agent.EnableMCP {
-			d.check(ctx, "mcp "+server.Name, func(context.Context) diagnosis { return d.checkMCPServer(server) })
+			d.check(ctx, "mcp "+server.Name, func(context.Context) diagnosis { return d.checkMCPServer(server, bed.Sandbox().Trust()) })
 		}
 	}
 }
@@ -68,6 +68,10 @@ func (d *doctor) openTestbed(ctx context.Context, dir string) (*testbed, error) 
 	err := errors.Join(os.Mkdir(bed.workspace, 0o700), os.Mkdir(bed.outside, 0o700),
 		os.WriteFile(filepath.Join(bed.outside, "private"), []byte("private\n"), 0o600),
 		os.WriteFile(filepath.Join(bed.workspace, "page.html"), []byte("<p>"+pageText), 0o600))
+	if err != nil {
+		return nil, err
+	}
+	trust, err := trustOf(d.config)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +86,11 @@ func (d *doctor) openTestbed(ctx context.Context, dir string) (*testbed, error) 
 		// The only actions are checkHost's own, and they need no network.
 		Approve: func(_ context.Context, request ohfw.Approval) bool { return request.Kind != core.KindNetworkAccess },
 	})
-	return bed, err
+	if err != nil {
+		return nil, err
+	}
+	bed.Sandbox().Adopt(trust)
+	return bed, nil
 }
 
 // sandboxProbe writes in the workspace, and prints what it can do in the folder $1.
@@ -165,8 +173,8 @@ func (b *testbed) checkProgram(ctx context.Context, name, kind string, args any)
 }
 
 func (b *testbed) checkGo(ctx context.Context) diagnosis {
-	cmd := exec.CommandContext(ctx, "go", "version")
-	cmd.Dir, cmd.Env = b.workspace, append(os.Environ(), "GOTOOLCHAIN=local")
+	cmd := b.Sandbox().Trust(b.workspace).Command(ctx, "go", "version")
+	cmd.Dir, cmd.Env = filepath.Dir(b.workspace), append(cmd.Env, "GOTOOLCHAIN=local")
 	out, err := cmd.Output()
 	if err != nil {
 		return remark(fmt.Sprintf("plugins cannot be built from Go source: %v", err), "to build them, install Go 1.27 or later")
@@ -175,7 +183,7 @@ func (b *testbed) checkGo(ctx context.Context) diagnosis {
 }
 
 // checkMCPServer neither starts nor contacts the server, which might install or change things.
-func (d *doctor) checkMCPServer(server config.MCPServer) diagnosis {
+func (d *doctor) checkMCPServer(server config.MCPServer, trust sandbox.Trust) diagnosis {
 	if server.Transport != config.TransportStdio {
 		about := fmt.Sprintf("an %s server, which is not contacted", strings.ToUpper(server.Transport))
 		stored, err := d.mcpLogins(d.config).Check(mcp.Server(server))
@@ -189,6 +197,9 @@ func (d *doctor) checkMCPServer(server config.MCPServer) diagnosis {
 		return healthyf("%s", about)
 	}
 	path, err := exec.LookPath(server.Command)
+	if filepath.Base(server.Command) == server.Command {
+		path, err = trust.LookPath(server.Command)
+	}
 	if err != nil {
 		return remark(fmt.Sprintf("its tools will be missing: %v", err), "install that program, or correct the server's command under [mcp] or in mcp.json")
 	}

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"path/filepath"
 
+	"github.com/spf13/cobra"
+
 	"github.com/ohfw/ohfw"
+	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/internal/hosts"
 	"github.com/ohfw/ohfw/internal/pin"
 	"github.com/ohfw/ohfw/internal/plain"
@@ -14,7 +17,6 @@ import (
 	"github.com/ohfw/ohfw/llm/provider"
 	"github.com/ohfw/ohfw/plugins"
 	"github.com/ohfw/ohfw/telemetry"
-	"github.com/spf13/cobra"
 )
 
 // hostFlags are the flags of commands that open a host.
@@ -79,7 +81,7 @@ func (a *app) openHost(ctx context.Context, f *hostFlags, adjust func(*ohfw.Conf
 	for _, dir := range f.plugins {
 		if f.build {
 			a.log.Info("building", "plugin", dir)
-			if err := buildEntry(ctx, settings.Home, dir); err != nil {
+			if err := buildEntry(ctx, settings, dir); err != nil {
 				return nil, err
 			}
 		}
@@ -104,8 +106,8 @@ func (a *app) openHost(ctx context.Context, f *hostFlags, adjust func(*ohfw.Conf
 }
 
 // buildEntry builds a folder's plugin, whose new entry is no command's work.
-func buildEntry(ctx context.Context, home, dir string) error {
-	if err := plugins.Build(ctx, dir); err != nil {
+func buildEntry(ctx context.Context, settings config.Settings, dir string) error {
+	if err := buildPlugin(ctx, settings, dir); err != nil {
 		return err
 	}
 	manifest, err := plugins.ReadManifest(dir)
@@ -116,7 +118,7 @@ func buildEntry(ctx context.Context, home, dir string) error {
 	if err != nil {
 		return err
 	}
-	_ = pin.Forget(home, entry) // A pin that stays refuses the entry, and says why.
+	_ = pin.Forget(settings.Home, entry) // A pin that stays refuses the entry, and says why.
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
@@ -106,7 +105,7 @@ func (a *app) mcpLogin(ctx context.Context, name string, f mcpLoginFlags) error 
 		Visit: func(address string) {
 			a.showSignInPage(name, address)
 			if !f.noBrowser {
-				openBrowser(address)
+				openBrowser(settings, address)
 			}
 			go readPasted(limited, pasted)
 		},
@@ -145,7 +144,7 @@ func readPasted(ctx context.Context, pasted chan<- string) {
 }
 
 // openBrowser tries to show an address, which the user can also open by hand.
-func openBrowser(address string) {
+func openBrowser(settings config.Settings, address string) {
 	var opener []string
 	chosen := strings.Fields(os.Getenv("BROWSER"))
 	switch {
@@ -160,8 +159,10 @@ func openBrowser(address string) {
 	default:
 		return
 	}
-	cmd := exec.Command(opener[0], append(opener[1:], address)...)
-	go func() { _ = cmd.Run() }()
+	if trust, err := trustOf(settings); err == nil {
+		cmd := trust.Command(context.Background(), opener[0], append(opener[1:], address)...)
+		go func() { _ = cmd.Run() }()
+	}
 }
 
 func (a *app) mcpLogout(ctx context.Context, name string) error {

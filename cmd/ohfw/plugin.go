@@ -69,7 +69,7 @@ func (a *app) pluginBuildCommand() *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := folderOrHere(args)
-			if err := plugins.Build(cmd.Context(), dir); err != nil {
+			if err := a.build(cmd.Context(), dir); err != nil {
 				return err
 			}
 			return a.reportFolder(dir, func(m plugins.Manifest, dir string) string {

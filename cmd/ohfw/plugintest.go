@@ -68,7 +68,7 @@ func (a *app) testPlugin(ctx context.Context, dir, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := plugins.Build(ctx, dir); err != nil && !errors.Is(err, plugins.ErrNoSource) {
+	if err := a.build(ctx, dir); err != nil && !errors.Is(err, plugins.ErrNoSource) {
 		return err
 	}
 	workspace, err := os.MkdirTemp("", "ohfw-test-")

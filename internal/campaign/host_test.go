@@ -26,6 +26,7 @@ import (
 	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/atomicfile"
+	"github.com/ohfw/ohfw/internal/testenv"
 	"github.com/ohfw/ohfw/llm/llmtest"
 	"github.com/ohfw/ohfw/plugins/sdk"
 	"github.com/ohfw/ohfw/stream"
@@ -188,8 +189,8 @@ func (h *host) signalPlugin(signal syscall.Signal, name string) {
 	defer func() { must(s.Close(ctx)) }()
 	if !eventually(func() bool {
 		answer, _ := s.Do(ctx, "process", args{Then: "pid"})
-		pid, err := strconv.Atoi(answer.Content)
-		if err != nil {
+		pid := testenv.HostPid(answer.Content)
+		if pid == 0 {
 			return false
 		}
 		process, _ := os.FindProcess(pid)

@@ -64,7 +64,7 @@ func (s *Sandbox) environment(o Options, home, temp string, rules *policy) []str
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		all = append(all, name+"="+env[name])
 	}
-	if rules == nil && s.Confines() {
+	if s.Confines() && (rules == nil || o.Apart != "" || s.hasMoreSockets(o)) { // It has more rights than a command.
 		return s.Trust(o.Workspace).clean(all)
 	}
 	return all

@@ -37,6 +37,15 @@ func (s *Sandbox) networkFor(o Options, inCell bool) network {
 	return networkAsked
 }
 
+// Proxy returns the address of the proxy through which a process with these
+// options reaches other machines, or "" if it needs none.
+func (s *Sandbox) Proxy(o Options) string {
+	if s.Confines() && !o.Unconfined && s.networkFor(o, true) == networkProxied && s.whyNoNamespaces() == nil {
+		return "http://" + proxyAddress
+	}
+	return ""
+}
+
 // Question asks whether a session's processes may reach a host.
 type Question struct {
 	// Host is a name, an address, either with a port, or [WholeNetwork]. It is fit for [Config.Hosts].

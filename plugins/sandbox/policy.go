@@ -162,6 +162,11 @@ func (s *Sandbox) hasUnixSockets(o Options) bool {
 	return s.abi >= socketsABI || !canFilter || o.UnixSockets || s.config.UnixSockets && !o.Bare
 }
 
+// hasMoreSockets reports whether a process may make Unix sockets although commands may not.
+func (s *Sandbox) hasMoreSockets(o Options) bool {
+	return s.hasUnixSockets(o) && !s.hasUnixSockets(Options{})
+}
+
 func (s *Sandbox) inHome(names []string) []string {
 	var paths []string
 	for _, name := range names {

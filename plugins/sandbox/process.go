@@ -147,16 +147,16 @@ func (p *Process) start(cmd *exec.Cmd, o Options) (err error) {
 	if err != nil {
 		return err
 	}
+	if s.Confines() && (o.Unconfined || s.hasMoreSockets(o)) {
+		if err := s.Trust(o.Workspace).Check(path); err != nil {
+			return err
+		}
+	}
 	if s.Confines() && !o.Unconfined {
 		return p.startConfined(cmd, o, path)
 	}
 	if o.Session != "" && !o.Bare {
 		s.WatchGit(o.Session, o.Workspace) // before the process can change anything
-	}
-	if s.Confines() {
-		if err := s.Trust(o.Workspace).Check(path); err != nil {
-			return err
-		}
 	}
 	cmd.Env = append(s.environment(o, s.home, p.TempDir, nil), cmd.Env...)
 	if p.program, err = startChild(cmd, nil); err != nil {
@@ -185,7 +185,7 @@ func (p *Process) startConfined(cmd *exec.Cmd, o Options, path string) error {
 	}
 	rules, err := s.policy(o, path, p.TempDir, cell != nil)
 	if err == nil && cell != nil {
-		err = rules.arrangeView(cmd, path, p.TempDir)
+		err = rules.arrangeView(cmd, path, p.TempDir, s.shared)
 	}
 	if err != nil {
 		cell.leave()

@@ -1,7 +1,7 @@
-// Package sandbox starts every child process of a host: confined by namespaces,
-// Landlock and seccomp, with an allow-listed environment, and supervised so that neither it nor its
-// descendants outlive their session or the host. The program that uses the
-// package is never confined. docs/sandbox.md says exactly what is enforced.
+// Package sandbox starts every child process of a host. Each is confined by namespaces,
+// Landlock and seccomp, and has an allow-listed environment. Neither it nor its descendants
+// outlive their session or the host. The program that uses the package is never confined.
+// docs/sandbox.md says exactly what is enforced.
 package sandbox
 
 import (
@@ -78,8 +78,9 @@ type Config struct {
 // Sandbox starts the child processes of one host. It is safe for concurrent use.
 type Sandbox struct {
 	config Config
-	home   string // the user's real home folder, or empty
-	abi    int    // the version of Landlock, or 0
+	home   string   // the user's real home folder, or empty
+	abi    int      // the version of Landlock, or 0
+	shared []string // where everybody on the machine keeps temporary files
 
 	lookup         func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	userProxy      func(*url.URL) (*url.URL, error)
@@ -95,6 +96,7 @@ type Sandbox struct {
 	sessions map[string]*session
 	places   map[string]*place // by placeKey
 	allowed  hosts.Rules
+	adopted  Trust
 	// gitSettings reads those of the user once for each workspace.
 	gitSettings map[string]func() userGit
 }
@@ -113,6 +115,7 @@ type session struct {
 func New(config Config) *Sandbox {
 	s := &Sandbox{
 		abi:      landlockABI(),
+		shared:   []string{"/tmp", "/var/tmp", "/dev/shm"},
 		running:  map[*Process]struct{}{},
 		sessions: map[string]*session{},
 		places:   map[string]*place{},

@@ -31,9 +31,6 @@ type bind struct {
 	ReadOnly bool
 }
 
-// sharedFolders are where everybody on a machine keeps temporary files.
-var sharedFolders = []string{"/tmp", "/var/tmp", "/dev/shm"}
-
 // coversOf returns the folder that holds the covers which go with a temporary folder.
 // It is not inside that one, where a command could swap a cover for a link.
 func coversOf(temp string) string { return temp + ".shared" }
@@ -46,7 +43,7 @@ func removeTemp(temp string) {
 }
 
 // arrangeView works out the mounts that follow from the grants, and makes their mount points.
-func (p *policy) arrangeView(cmd *exec.Cmd, program, temp string) error {
+func (p *policy) arrangeView(cmd *exec.Cmd, program, temp string, sharedFolders []string) error {
 	for _, shared := range sharedFolders {
 		if path := resolve(shared); p.mayCover(path) {
 			p.View.Covers = append(p.View.Covers, cover{path, filepath.Join(coversOf(temp), strings.ReplaceAll(shared[1:], "/", "-"))})

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/fetch"
 	"github.com/chromedp/cdproto/target"
 	"github.com/chromedp/chromedp"
@@ -48,7 +49,9 @@ type chromium struct {
 	serving chan struct{}  // bounds the files that are served at once
 	files   workspace
 	offline bool
-	arrived bool // a call has gone to a page whose elements have no ids yet
+	proxy   string               // the sandbox's, if pages need it
+	profile cdp.BrowserContextID // that of the pages, if they have their own
+	arrived bool                 // a call has gone to a page whose elements have no ids yet
 
 	// Events change what follows.
 	mu        sync.Mutex
@@ -83,6 +86,10 @@ func start(ctx context.Context, box *sandbox.Sandbox, config Config, session str
 	if config.NoNetwork {
 		cmd.Args = append(cmd.Args, "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server")
 	}
+	proxy := box.Proxy(options)
+	if proxy != "" { // Only pages get the proxy. What Chromium fetches for itself is no question for the user.
+		cmd.Args = append(cmd.Args, "--no-proxy-server")
+	}
 	log := output.Config{Limit: 2000}.NewWriter()
 	cmd.Stderr = log
 	program, err := kit.Start(box, cmd, options, func(in, out *os.File) { cmd.ExtraFiles = []*os.File{in, out} })
@@ -90,6 +97,7 @@ func start(ctx context.Context, box *sandbox.Sandbox, config Config, session str
 		return nil, err
 	}
 	b := &chromium{
+		proxy:   proxy,
 		program: program, serving: make(chan struct{}, 4), files: files, offline: config.NoNetwork,
 		changed: make(chan struct{}), targets: map[target.SessionID]*attachment{}, downloads: map[string]*download{},
 	}
@@ -112,11 +120,19 @@ func start(ctx context.Context, box *sandbox.Sandbox, config Config, session str
 func (b *chromium) prepare(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
+	if b.proxy != "" {
+		created, err := ask(ctx, b.root, target.CreateBrowserContext, target.CreateBrowserContextParams{ProxyServer: b.proxy, ProxyBypassList: "0.0.0.0"})
+		if err != nil {
+			return err
+		}
+		b.profile = created.BrowserContextID
+	}
 	// No tab exists until every file: request is sure to come to the host.
 	err := errors.Join(
 		tell(ctx, b.root, fetch.Enable, fetch.EnableParams{Patterns: []*fetch.RequestPattern{{URLPattern: "file:*"}}}),
 		tell(ctx, b.root, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
 			Behavior: "allowAndName", DownloadPath: filepath.Join(b.program.TempDir, incoming), EventsEnabled: new(true),
+			BrowserContextID: b.profile,
 		}),
 		tell(ctx, b.root, target.SetAutoAttach, autoAttach()),
 		tell(ctx, b.root, target.SetDiscoverTargets, target.SetDiscoverTargetsParams{Discover: true}),

@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -42,6 +43,11 @@ func needBrowser(t testing.TB, config browser.Config) {
 func newVisitor(t testing.TB, limits sandbox.Config, config browser.Config) *visitor {
 	needBrowser(t, config)
 	config.Timeout = 2 * time.Minute
+	limits.Hosts = []string{"localhost"}
+	limits.Ask = func(_ context.Context, _ string, q sandbox.Question) (bool, error) {
+		t.Errorf("the user was asked about %s", q.Host)
+		return false, nil
+	}
 	v := &visitor{t: t, box: sandbox.New(limits), mux: http.NewServeMux(), pages: &sync.Map{}}
 	v.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if page, ok := v.pages.Load(r.URL.Path); ok {

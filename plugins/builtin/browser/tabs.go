@@ -53,7 +53,7 @@ func (b *chromium) openTab(ctx context.Context) error {
 	if full {
 		return fmt.Errorf("%d tabs are open, which is the limit; close one with tab_close()", maxTabs)
 	}
-	created, err := ask(ctx, b.root, target.CreateTarget, target.CreateTargetParams{URL: "about:blank"})
+	created, err := ask(ctx, b.root, target.CreateTarget, target.CreateTargetParams{URL: "about:blank", BrowserContextID: b.profile})
 	if err == nil && !b.await(ctx, parseWait, func() bool { return b.active != nil && b.active.target == created.TargetID }) {
 		return errors.New("the new tab did not open")
 	}

@@ -52,7 +52,7 @@ func (b *chromium) continueDownload(e browser.EventDownloadProgress) {
 	d.received = e.ReceivedBytes
 	switch {
 	case b.received > maxTransfer:
-		post(b.root, browser.CancelDownload, browser.CancelDownloadParams{GUID: e.GUID})
+		post(b.root, browser.CancelDownload, browser.CancelDownloadParams{GUID: e.GUID, BrowserContextID: b.profile})
 		b.noteLocked("The download of %.100q was cancelled: a session may download %d GiB.", d.name, maxTransfer>>30)
 		delete(b.downloads, e.GUID)
 	case e.State == "canceled":

@@ -334,14 +334,15 @@ func TestSecrets(t *testing.T) {
 	f.holds("env", "A="+token+"\nB="+key+"\nC=1\n")
 }
 
-func TestGitChangesAreReported(t *testing.T) {
+func TestGitsHooksAndConfigCannotBeChanged(t *testing.T) {
 	f := newFiles(t)
 	f.put(".git/config", "[core]\n\thooksPath = checks\n")
-	for path, warns := range map[string]bool{"main.go": false, ".git/hooks/pre-commit": true, "checks/pre-push": true, "a/b/.git/config": true} {
-		for _, args := range []any{create(path, "x"), undo(path)} {
-			if got := f.ok(args).Content; strings.Contains(got, "Warning") != warns || !strings.Contains(got, path) {
-				t.Errorf("got %q", got)
-			}
+	for _, path := range []string{".git/hooks/pre-commit", "checks/pre-push", "a/b/.git/config", "a/.GIT/config", "a/.git"} {
+		f.fails(create(path, "x"), core.ErrDenied, "ask the user")
+	}
+	for _, path := range []string{"main.go", ".gitignore", ".github/hooks/x", "checks2/f"} {
+		if got := f.ok(create(path, "x")).Content; strings.Contains(got, "Warning") {
+			t.Errorf("got %q", got)
 		}
 	}
 }

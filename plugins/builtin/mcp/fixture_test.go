@@ -88,7 +88,7 @@ func picture() []byte {
 func fixture(name string, options *official.ServerOptions) *official.Server {
 	s := official.NewServer(&official.Implementation{Name: name, Version: "1"}, options)
 	addText(s, "echo", func(args core.Object) string { return name + " " + string(args) })
-	addText(s, "pid", func(core.Object) string { return strconv.Itoa(os.Getpid()) })
+	addText(s, "pid", func(core.Object) string { return identify(os.Getpid()) })
 	addText(s, "env", func(args core.Object) string { return os.Getenv(args.String("name")) })
 	addText(s, "big", func(args core.Object) string { n, _ := strconv.Atoi(args.Get("size")); return strings.Repeat("x", n) })
 	addText(s, "write", func(args core.Object) string { return fmt.Sprint(os.WriteFile(args.String("path"), nil, 0o600)) })
@@ -100,7 +100,7 @@ func fixture(name string, options *official.ServerOptions) *official.Server {
 	addText(s, "child", func(core.Object) string {
 		cmd := exec.Command("sleep", "600")
 		_ = cmd.Start()
-		return strconv.Itoa(cmd.Process.Pid)
+		return identify(cmd.Process.Pid)
 	})
 	addText(s, "die", func(core.Object) string {
 		if f, err := os.OpenFile("ran", os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
@@ -217,4 +217,12 @@ func equal[T comparable](t testing.TB, got, want T) {
 	if got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+var born = time.Now()
+
+// identify names a process as testenv.HostPid takes it. The time tells one run of the server from the next.
+func identify(pid int) string {
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	return fmt.Sprintln(pid, namespace, born.UnixNano())
 }

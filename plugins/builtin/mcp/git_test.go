@@ -13,7 +13,7 @@ func TestChangesToGitAreReported(t *testing.T) {
 	h := start(t, stdio("a"))
 	hooks := filepath.Join(h.Workspace, ".git", "hooks")
 	equal(t, os.MkdirAll(hooks, 0o700), nil)
-	contains(t, h.text("write", `{"path":".git/hooks/h1"}`), "Warning", "h1")
+	contains(t, h.text("write", `{"path":".git/hooks/h1"}`), "read-only file system")
 	equal(t, h.text("write", `{"path":"plain"}`), "<nil>")
 
 	equal(t, os.WriteFile(filepath.Join(hooks, "h2"), nil, 0o600), nil)

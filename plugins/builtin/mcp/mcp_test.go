@@ -230,7 +230,7 @@ func TestEnvironmentAndSandbox(t *testing.T) {
 	outside := core.Object("").With("path", filepath.Join(t.TempDir(), "file"))
 	equal(t, h.text("write", `{"path":"inside"}`), "<nil>")
 	if box.Confines() {
-		contains(t, h.text("write", outside), "permission denied")
+		contains(t, h.text("write", outside), "no such file") // It has a /tmp of its own.
 	}
 	equal(t, h.text("b__write", outside), "<nil>")
 }

@@ -35,6 +35,9 @@ func (l *link) command() (*exec.Cmd, sandbox.Options) {
 	s, v := l.session, l.server
 	expand := strings.NewReplacer("${workspaceFolder}", s.workspace).Replace
 	cmd := exec.Command(expand(v.Command))
+	if name := cmd.Args[0]; filepath.Base(name) == name { // A server has the network, which a command lacks.
+		cmd.Path, cmd.Err = s.box.Trust(s.workspace).LookPath(name)
+	}
 	for _, arg := range v.Args {
 		if arg == "." || strings.HasPrefix(arg, "./") {
 			arg = filepath.Join(s.workspace, arg)

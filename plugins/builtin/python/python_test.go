@@ -1,6 +1,7 @@
 package python_test
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -116,11 +116,17 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func gone(pid string) func() bool {
-	return func() bool {
-		stat, err := os.ReadFile("/proc/" + strings.TrimSpace(pid) + "/stat")
-		return err != nil || bytes.Contains(stat, []byte(") Z "))
+// printPids is a cell that prints a line for each of the ids in a list.
+const printPids = "import os, subprocess\nfor pid in %s: print(pid, os.readlink('/proc/self/ns/pid'))"
+
+// gone finds a process of printPids, and returns a test of whether it has ended.
+func gone(t *testing.T, line string) func() bool {
+	t.Helper()
+	pid := testenv.HostPid(line)
+	if pid == 0 {
+		t.Errorf("there is no process %q", line)
 	}
+	return func() bool { return testenv.Ended(pid) }
 }
 
 func TestCells(t *testing.T) {
@@ -218,20 +224,20 @@ func TestDeathAndRestart(t *testing.T) {
 	n.run("x", "new Python process", "NameError")
 	n.run("import os\nprint('last words')\nos._exit(7)", "last words", "exit status 7", "are lost")
 	n.run("1", "new Python process")
-	pids := n.run("import os, subprocess\nprint(os.getpid(), subprocess.Popen(['sleep', '600'], start_new_session=True).pid)").Content
+	kernel, daemon, _ := strings.Cut(n.run(fmt.Sprintf(printPids, "[os.getpid(), subprocess.Popen(['sleep', '600'], start_new_session=True).pid]")).Content, "\n")
+	kernelGone, daemonGone := gone(t, kernel), gone(t, daemon)
 	if err := n.Close(); err != nil {
 		t.Fatal(err)
 	}
-	for _, pid := range strings.Fields(pids) {
-		eventually(t, pid+" ends with the session", gone(pid))
-	}
+	eventually(t, "Python ends with the session", kernelGone)
+	eventually(t, "its daemon ends with the session", daemonGone)
 	n.run("1", "new Python process") // as after a resume
 }
 
 func TestKilledHostLeavesNothing(t *testing.T) {
 	if os.Getenv("OHFW_TEST_VICTIM") != "" {
 		n := openPlain(t)
-		fmt.Print(n.run("import os\nos.getpid()").Content)
+		fmt.Println(n.run(fmt.Sprintf(printPids, "[os.getpid()]")).Content)
 		n.run("import time\ntime.sleep(600)")
 		return
 	}
@@ -243,13 +249,10 @@ func TestKilledHostLeavesNothing(t *testing.T) {
 	if err := host.Start(); err != nil {
 		t.Fatal(err)
 	}
-	var pid int
-	_, err := fmt.Fscan(out, &pid)
+	line, _ := bufio.NewReader(out).ReadString('\n')
+	ended := gone(t, line)
 	_, _ = host.Process.Kill(), host.Wait()
-	if err != nil {
-		t.Fatal(err)
-	}
-	eventually(t, "Python ends", gone(strconv.Itoa(pid)))
+	eventually(t, "Python ends", ended)
 }
 
 func TestSessionsAndSandbox(t *testing.T) {
@@ -264,7 +267,8 @@ func TestSessionsAndSandbox(t *testing.T) {
 	}
 	outside := filepath.Join(t.TempDir(), "private")
 	write(t, outside, "private")
-	n.run(fmt.Sprintf("open(%q).read()", outside), "PermissionError")
+	n.run(fmt.Sprintf("open(%q).read()", outside), "FileNotFoundError") // It has a /tmp of its own.
+	n.run("open('/usr/new', 'w')", "Read-only file system", "Commands are sandboxed")
 }
 
 func TestPlots(t *testing.T) {

@@ -48,7 +48,7 @@ func TestCwdIsForOneCommand(t *testing.T) {
 		f.want("pwd", home+"\n", 0)
 	}
 	if f.box.Confines() {
-		got := f.do(core.RunArgs{Command: "echo ran", Cwd: t.TempDir()})
+		got := f.do(core.RunArgs{Command: "echo ran", Cwd: "/var"})
 		if got.ExitCode != 1 || !strings.Contains(got.out, "cannot be read") || strings.HasSuffix(got.out, "ran\n") || got.WorkingDir != home {
 			t.Errorf("a folder outside the sandbox: %+v", got)
 		}

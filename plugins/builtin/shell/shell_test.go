@@ -395,14 +395,11 @@ func TestResumeReturnsToTheFolder(t *testing.T) {
 	t.Parallel()
 	f := newShell(t, shell.Config{})
 	dir := f.run("mkdir d; cd d").WorkingDir
-	pid := strings.TrimSpace(f.run("sleep 600 & echo $!").out)
-	if err := f.Close(); err != nil {
-		t.Fatal(err)
+	pid := testenv.HostPid(f.run("sleep 600 & echo $! " + testenv.Namespace).out)
+	if err := f.Close(); err != nil || pid == 0 {
+		t.Fatal(pid, err)
 	}
-	eventually(t, "the job to end with its session", func() bool {
-		command, _ := os.ReadFile("/proc/" + pid + "/cmdline")
-		return len(command) == 0
-	})
+	eventually(t, "the job to end with its session", func() bool { return testenv.Ended(pid) })
 	if got := f.want("pwd", dir+"\n", 0); !strings.Contains(got.Prefix, "resumed") {
 		t.Errorf("got %+v", got)
 	}
@@ -435,7 +432,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("%s: %v", args, err)
 		}
 	}
-	if got := f.run("touch " + t.TempDir() + "/x"); f.box.Confines() && (got.ExitCode != 1 || !strings.Contains(got.Suffix, "[sandbox]")) {
+	if got := f.run("touch /usr/x"); f.box.Confines() && (got.ExitCode != 1 || !strings.Contains(got.Suffix, "[sandbox]")) {
 		t.Errorf("a write outside: %+v", got)
 	}
 	f.Workspace = filepath.Join(f.Workspace, "elsewhere")

@@ -129,7 +129,8 @@ func (p *probe) do(ctx context.Context, call *sdk.Call, a Args) (string, error) 
 	case "instance":
 		return p.instance, nil
 	case "pid":
-		return strconv.Itoa(os.Getpid()), nil
+		namespace, err := os.Readlink("/proc/self/ns/pid")
+		return strconv.Itoa(os.Getpid()) + " " + namespace, err
 	case "ended":
 		return <-p.ended, nil
 	case "now":

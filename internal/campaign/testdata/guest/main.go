@@ -21,7 +21,8 @@ type args struct {
 // act has its side effect, which is to publish the token, and then does as it is told.
 func act(ctx context.Context, call *sdk.Call, a args) (sdk.Result, error) {
 	if a.Then == "pid" {
-		return sdk.Text(strconv.Itoa(os.Getpid())), nil
+		namespace, err := os.Readlink("/proc/self/ns/pid")
+		return sdk.Text(strconv.Itoa(os.Getpid()) + " " + namespace), err
 	}
 	if _, err := call.Publish(core.NewObservation("effect", a.Token, nil)); err != nil {
 		return sdk.Result{}, err
