@@ -146,7 +146,7 @@ func (s *Sandbox) Explain(output string) string {
 	if mentions("fork: ", "cannot fork", "can't fork", "can't start new thread") {
 		remarks = append(remarks, "[A session's processes are limited, by [sandbox] max_processes and by the user's own limit.]")
 	}
-	if s.config.MaxMemory > 0 && mentions("out of memory", "cannot allocate", "memoryerror") {
+	if s.config.MaxMemory > 0 && mentions("out of memory", "cannot allocate", "memory exhausted", "memoryerror") {
 		remarks = append(remarks, "[The memory of each process is limited by [sandbox] max_memory.]")
 	}
 	return strings.Join(remarks, "\n")

@@ -59,7 +59,9 @@ func (s *Sandbox) readUserGit(workspace string) userGit {
 }
 
 // confinedGit runs git on a repository that commands can write, and returns what it prints.
-func (s *Sandbox) confinedGit(top, dir string, args ...string) (string, error) {
+// It may read the git folder, and whatever else the options grant.
+func (s *Sandbox) confinedGit(top string, o Options, args ...string) (string, error) {
+	dir := gitDir(top)
 	git, err := s.Trust(top).LookPath("git")
 	if err != nil {
 		return "", err
@@ -68,13 +70,26 @@ func (s *Sandbox) confinedGit(top, dir string, args ...string) (string, error) {
 	cmd := exec.Command(git, append([]string{"-c", "core.fsmonitor=false", "--git-dir", dir, "--work-tree", "."}, args...)...)
 	out := &boundedText{}
 	cmd.Stdout = out
-	p, err := s.Start(cmd, Options{Bare: true, Read: []string{dir, common}})
+	if slices.Contains(o.Read, top) {
+		cmd.Dir = top
+	}
+	o.Bare, o.Read = true, append(o.Read, dir, common)
+	p, err := s.Start(cmd, o)
 	if err != nil {
 		return "", err
 	}
 	defer time.AfterFunc(gitTimeout, p.Kill).Stop()
 	err = p.Wait()
 	return out.text.String(), err
+}
+
+// refreshIndex serves a workspace that is a subfolder. Git reads a file whose time in the
+// index is in doubt, as after a clone, and takes one that it cannot read for changed.
+func (s *Sandbox) refreshIndex(workspace string) {
+	if repo := s.repositoryAround(workspace); repo.common != "" {
+		o := Options{Read: []string{repo.top}, Write: []string{repo.common}}
+		_, _ = s.confinedGit(repo.top, o, "-c", "core.hooksPath="+os.DevNull, "update-index", "-q", "--ignore-submodules", "--refresh")
+	}
 }
 
 // boundedText takes at most maxListing bytes.

@@ -90,13 +90,17 @@ func (g *guard) makePlaceholder(path string, kind placeholder) {
 	}
 	defer root.Close()
 	name, _ := filepath.Rel(g.writable[i], path)
+	var missing []string // innermost first
+	for step := path; !exists(step); step = filepath.Dir(step) {
+		missing = append(missing, step)
+	}
 	if kind == emptyFolder {
 		err = root.MkdirAll(name, 0o755)
 	} else {
 		err = makeFile(root, name)
 	}
 	if err == nil {
-		g.made = append(g.made, path)
+		g.made = append(missing, g.made...)
 	}
 }
 

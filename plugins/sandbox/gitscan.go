@@ -192,7 +192,7 @@ func (s *gitScan) links(top, dir string) []string {
 		return s.indexes[path].links
 	}
 	if mayHaveLinks(path) {
-		listing, err := s.box.confinedGit(top, dir, "ls-files", "--stage", "-z")
+		listing, err := s.box.confinedGit(top, Options{}, "ls-files", "--stage", "-z")
 		if err != nil { // Then each change to the index is reported.
 			s.files[path] = index.stamp
 			return nil

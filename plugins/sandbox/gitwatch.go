@@ -47,7 +47,7 @@ func (w *GitWatch) begin() {
 	if w.scanner != nil {
 		return
 	}
-	if w.box.Enabled() { // Its folder tells later hosts not to trust the programs in this workspace.
+	if w.box.Confines() { // Its folder tells later hosts not to trust the programs in this workspace.
 		_, _ = w.box.place(w.workspace, "")
 	}
 	repo := w.box.repositoryAround(w.workspace)

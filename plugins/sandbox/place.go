@@ -65,6 +65,7 @@ func (s *Sandbox) furnish(p *place, workspace string) error {
 	}
 	if files[subfolderBin+"/git"] != "" {
 		p.bin = filepath.Join(p.home, subfolderBin)
+		s.refreshIndex(workspace)
 	}
 	return nil
 }

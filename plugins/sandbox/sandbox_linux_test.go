@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,11 +31,17 @@ func TestMain(m *testing.M) {
 	case role[0] == "host":
 		cmd := exec.Command("bash", "-c", family)
 		cmd.Stdout = os.Stdout
-		p, err := New(Config{Disabled: role[1] == "true"}).Start(cmd, Options{Session: "s", Workspace: "."})
+		p, err := New(Config{Disabled: role[1] == "disabled", NoNamespaces: role[1] == "landlock"}).Start(cmd, Options{Session: "s", Workspace: "."})
 		if err == nil {
 			err = p.Wait()
 		}
 		fmt.Println(err)
+	case role[0] == "fork":
+		hostAForkLoop(role[1] == "landlock")
+	case role[0] == "serve":
+		fmt.Println(http.ListenAndServe(role[1], http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "inside") })))
+	case role[0] == "xattr":
+		fmt.Print(syscall.Setxattr(role[1], "user.mark", []byte("x"), 0) == nil)
 	case role[0] == "truncate":
 		fmt.Print(os.Truncate(role[1], 0) == nil)
 	case role[0] == "open":
@@ -60,6 +69,63 @@ func newBox(t *testing.T, config Config) *Sandbox {
 	}
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s
+}
+
+// layer is a way to confine processes.
+type layer string
+
+const (
+	withNamespaces layer = "namespaces"
+	landlockAlone  layer = "landlock"
+)
+
+func inBothLayers(t *testing.T, test func(*testing.T, layer)) {
+	for _, l := range []layer{withNamespaces, landlockAlone} {
+		t.Run(string(l), func(t *testing.T) { test(t, l) })
+	}
+}
+
+// box returns a sandbox that sees the real /tmp, so that the test's files are not simply absent.
+func (l layer) box(t *testing.T, config Config) *Sandbox {
+	t.Helper()
+	config.NoNamespaces = l == landlockAlone
+	s := newBox(t, config)
+	if err := s.whyNoNamespaces(); l == withNamespaces && err != nil {
+		testenv.Missing(t, "the machine refuses namespaces: "+err.Error())
+	}
+	s.shared = nil
+	return s
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for begun := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Since(begun) > time.Minute {
+			t.Fatal("gave up waiting until", what)
+		}
+	}
+}
+
+// background starts a script, and returns the first line that it prints. say sends it a line, and returns its next one.
+func background(t *testing.T, s *Sandbox, o Options, script string) (first string, say func(string) string) {
+	t.Helper()
+	stdin, in, err := os.Pipe()
+	must(t, err)
+	out, stdout, err := os.Pipe()
+	must(t, err)
+	cmd := exec.Command("bash", "-c", script)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stdout
+	p, err := s.Start(cmd, o)
+	must(t, errors.Join(err, stdin.Close(), stdout.Close()))
+	go func() { _ = p.Wait() }()
+	t.Cleanup(func() { _, _ = in.Close(), out.Close() })
+	lines := bufio.NewReader(out)
+	first, _ = lines.ReadString('\n')
+	return first, func(text string) string {
+		_, _ = fmt.Fprintln(in, text)
+		line, _ := lines.ReadString('\n')
+		return line
+	}
 }
 
 func must(t *testing.T, err error) {
@@ -97,17 +163,21 @@ func works(t *testing.T, s *Sandbox, o Options, script string) string {
 	return out
 }
 
+var refusal = regexp.MustCompile(`Permission denied|not permitted|Read-only file system|resource busy|cross-device`)
+
 func refused(t *testing.T, s *Sandbox, o Options, scripts ...string) {
 	t.Helper()
 	for _, script := range scripts {
 		out, err := run(s, o, exec.Command("sh", "-ec", "LC_ALL=C; export LC_ALL; "+script))
-		if err == nil || !strings.Contains(out, "Permission denied") && !strings.Contains(out, "not permitted") {
+		if err == nil || !refusal.MatchString(out) {
 			t.Errorf("%s was not refused: %v\n%.100s", script, err, out)
 		}
 	}
 }
 
-func TestFiles(t *testing.T) {
+func TestFiles(t *testing.T) { inBothLayers(t, testFiles) }
+
+func testFiles(t *testing.T, l layer) {
 	home := put(t, t.TempDir(), map[string]string{
 		".ssh/id": "canary", ".aws/credentials": "canary", ".npmrc": "registry = http://mirror.test/\n_authToken=canary\n", "notes": "canary",
 		".git-credentials": "canary", ".cargo/credentials.toml": "canary", ".cargo/bin/tool": "#!/bin/sh\necho tool", ".cache/real": "",
@@ -117,7 +187,7 @@ func TestFiles(t *testing.T) {
 	t.Setenv("PATH", os.Getenv("PATH")+":"+home+":"+home+"/.cargo/bin")
 	shared := put(t, t.TempDir(), map[string]string{"read/f": "", "write/f": "", "read/ohfw/config.toml": "canary"})
 	ohfw := shared + "/read/ohfw"
-	s := newBox(t, Config{
+	s := l.box(t, Config{
 		Read: []string{shared + "/read", "/no/such/folder"}, Write: []string{shared + "/write"},
 		Protected: []string{ohfw}, CacheDir: ohfw + "/cache", SpillDir: ohfw + "/spill",
 	})
@@ -142,16 +212,18 @@ func TestFiles(t *testing.T) {
 	if s.EndSession("one"); exists(places[1]) {
 		t.Error("the temporary folder outlived its session")
 	}
-	works(t, newBox(t, Config{Read: []string{"~/.npmrc"}}), o, "grep -q canary "+home+"/.npmrc")
+	works(t, l.box(t, Config{Read: []string{"~/.npmrc"}}), o, "grep -q canary "+home+"/.npmrc")
 }
 
-func TestProtectedFiles(t *testing.T) {
+func TestProtectedFiles(t *testing.T) { inBothLayers(t, testProtectedFiles) }
+
+func testProtectedFiles(t *testing.T, l layer) {
 	t.Parallel()
 	shared := put(t, t.TempDir(), map[string]string{"read/ohfw.toml": "", "read/f": "", "write/auth.json": "", "write/f": "", "linked/f": ""})
 	real, project := put(t, t.TempDir(), map[string]string{"mcp.json": ""}), t.TempDir()
 	must(t, os.Symlink(real+"/mcp.json", shared+"/linked/mcp.json"))
 	must(t, os.Symlink(real, project+"/settings"))
-	s := newBox(t, Config{
+	s := l.box(t, Config{
 		Read: []string{shared + "/read"}, Write: []string{shared + "/write", shared + "/linked"},
 		Protected: []string{shared + "/read/ohfw.toml", shared + "/write/auth.json", shared + "/linked/mcp.json", project + "/settings/mcp.json", os.DevNull},
 	})
@@ -168,10 +240,14 @@ func TestProtectedFiles(t *testing.T) {
 }
 
 func TestSettingsBehindALinkInTheWorkspace(t *testing.T) {
+	inBothLayers(t, testSettingsBehindALinkInTheWorkspace)
+}
+
+func testSettingsBehindALinkInTheWorkspace(t *testing.T, l layer) {
 	t.Parallel()
 	outside, o := put(t, t.TempDir(), map[string]string{"ohfw.toml": "x"}), Options{Session: "s", Workspace: t.TempDir()}
 	must(t, os.Symlink(outside+"/ohfw.toml", o.Workspace+"/link.toml"))
-	s := newBox(t, Config{Read: []string{outside}, Settings: []string{o.Workspace + "/link.toml", os.DevNull}})
+	s := l.box(t, Config{Read: []string{outside}, Settings: []string{o.Workspace + "/link.toml", os.DevNull}})
 	refused(t, s, o, "cat link.toml")
 	works(t, s, o, "rm link.toml; echo y > link.toml; echo > /dev/null")
 	refused(t, s, o, "cat "+outside+"/ohfw.toml")
@@ -180,10 +256,12 @@ func TestSettingsBehindALinkInTheWorkspace(t *testing.T) {
 	}
 }
 
-func TestBareAndUnconfined(t *testing.T) {
+func TestBareAndUnconfined(t *testing.T) { inBothLayers(t, testBareAndUnconfined) }
+
+func testBareAndUnconfined(t *testing.T, l layer) {
 	t.Parallel()
 	outside := put(t, t.TempDir(), map[string]string{"f": ""})
-	s := newBox(t, Config{Read: []string{outside}, Env: map[string]string{"FIXED": "1"}})
+	s := l.box(t, Config{Read: []string{outside}, Env: map[string]string{"FIXED": "1"}})
 	w := put(t, t.TempDir(), map[string]string{"in/f": "", "out/f": "", "private": ""})
 	o := Options{Bare: true, Workspace: w, Read: []string{"in"}, Write: []string{"out"}}
 	temp := strings.TrimSpace(works(t, s, o, `test -z "$FIXED"; touch ~/f here; cat `+w+`/in/f > `+w+`/out/new; pwd`))
@@ -223,7 +301,7 @@ func TestEnvironment(t *testing.T) {
 
 func TestHostIsOutOfReachAndUnconfined(t *testing.T) {
 	t.Parallel()
-	s, o := newBox(t, Config{}), Options{Workspace: t.TempDir()}
+	s, o := landlockAlone.box(t, Config{}), Options{Workspace: t.TempDir()}
 	host := strconv.Itoa(os.Getpid())
 	var starts sync.WaitGroup
 	for range 8 {
@@ -262,10 +340,12 @@ func play(t *testing.T, s *Sandbox, o Options, role string) bool {
 	return strings.HasPrefix(out, "true")
 }
 
-func TestTruncation(t *testing.T) {
+func TestTruncation(t *testing.T) { inBothLayers(t, testTruncation) }
+
+func testTruncation(t *testing.T, l layer) {
 	t.Parallel()
 	outside, o := put(t, t.TempDir(), map[string]string{"f": "kept"}), Options{Workspace: t.TempDir()}
-	current, old := newBox(t, Config{Read: []string{outside}}), newBox(t, Config{Read: []string{outside}})
+	current, old := l.box(t, Config{Read: []string{outside}}), l.box(t, Config{Read: []string{outside}})
 	old.abi = truncateABI - 1
 	for _, s := range []*Sandbox{current, old} {
 		for _, way := range []string{"truncate %s", "open %s " + strconv.Itoa(os.O_TRUNC), "open %s " + strconv.Itoa(syscall.O_ACCMODE|os.O_TRUNC)} {
@@ -280,18 +360,20 @@ func TestTruncation(t *testing.T) {
 	}
 }
 
-func TestSockets(t *testing.T) {
+func TestSockets(t *testing.T) { inBothLayers(t, testSockets) }
+
+func testSockets(t *testing.T, l layer) {
 	t.Parallel()
-	open, cut := newBox(t, Config{}), newBox(t, Config{NoNetwork: true})
-	old, opened := newBox(t, Config{}), newBox(t, Config{UnixSockets: true})
+	open, cut := l.box(t, Config{OpenNetwork: true}), l.box(t, Config{NoNetwork: true})
+	old, opened := l.box(t, Config{OpenNetwork: true}), l.box(t, Config{UnixSockets: true})
 	old.abi, opened.abi = min(old.abi, socketsABI-1), min(old.abi, socketsABI-1)
 	confinesSockets := open.abi >= socketsABI
 	w, outside := t.TempDir(), t.TempDir()
 	listen := func(network, address string) string {
-		l, err := net.Listen(network, address)
+		listener, err := net.Listen(network, address)
 		must(t, err)
-		t.Cleanup(func() { _ = l.Close() })
-		return network + " " + l.Addr().String()
+		t.Cleanup(func() { _ = listener.Close() })
+		return network + " " + listener.Addr().String()
 	}
 	packets, err := net.ListenPacket("udp", "127.0.0.1:0")
 	must(t, err)
@@ -331,59 +413,66 @@ func TestSockets(t *testing.T) {
 	}
 }
 
-// family prints its temporary folder and the ids of itself, a job, and a daemon that has left everything behind.
+// family prints its temporary folder, its namespace and the ids of itself, a job, and a daemon that has left everything behind.
 const family = `sleep 600 & job=$!
 daemon=$(setsid env -i /bin/sh -c 'sleep 600 >/dev/null 2>&1 & echo $!')
-echo $TMPDIR $$ $job $daemon; wait`
+echo $TMPDIR ` + testenv.Namespace + ` $$ $job $daemon; wait`
 
-func TestNothingSurvives(t *testing.T) {
+// endFamily checks that end leaves nothing of the family that printed the line.
+func endFamily(t *testing.T, line string, end func()) {
+	t.Helper()
+	fields := strings.Fields(line)
+	var pids []int
+	for _, id := range fields[2:] {
+		pids = append(pids, testenv.HostPid(id+" "+fields[1]))
+	}
+	if len(pids) != 3 || slices.Contains(pids, 0) {
+		t.Errorf("the family %q is %v", line, pids)
+	}
+	end()
+	for _, pid := range pids {
+		eventually(t, "the family has ended", func() bool { return testenv.Ended(pid) })
+	}
+	eventually(t, "its folder is gone", func() bool { return !exists(fields[0]) })
+}
+
+func TestNothingSurvivesAKilledHost(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "setsid")
-	check := func(t *testing.T, cmd *exec.Cmd, start func() error, end func()) {
-		stdout, err := cmd.StdoutPipe()
+	for _, mode := range []string{"namespaces", "landlock", "disabled"} {
+		self, err := os.Executable()
 		must(t, err)
-		must(t, start())
+		host := exec.Command(self)
+		host.Dir, host.Env = t.TempDir(), append(os.Environ(), "OHFW_TEST_ROLE=host "+mode)
+		stdout, err := host.StdoutPipe()
+		must(t, errors.Join(err, host.Start()))
 		line, _ := bufio.NewReader(stdout).ReadString('\n')
-		fields := strings.Fields(line)
-		left := func() (n int) {
-			for _, pid := range fields[1:] {
-				if command, _ := os.ReadFile("/proc/" + pid + "/stat"); len(command) > 0 && !strings.Contains(string(command), ") Z ") {
-					n++
-				}
-			}
-			return n
-		}
-		if len(fields) != 4 || left() != 3 {
-			t.Errorf("the family is %q", line)
-		}
-		end()
-		for begun := time.Now(); left() > 0 || exists(fields[0]); time.Sleep(5 * time.Millisecond) {
-			if time.Since(begun) > time.Minute {
-				t.Fatalf("%d processes of %q are left, or their folder is", left(), line)
-			}
-		}
+		endFamily(t, line, func() { _, _ = host.Process.Kill(), host.Wait() })
 	}
-	for _, disabled := range []bool{false, true} {
-		t.Run(fmt.Sprint("the host is killed, disabled=", disabled), func(t *testing.T) {
-			self, err := os.Executable()
-			must(t, err)
-			host := exec.Command(self)
-			host.Dir, host.Env = t.TempDir(), append(os.Environ(), fmt.Sprint("OHFW_TEST_ROLE=host ", disabled))
-			check(t, host, host.Start, func() { _, _ = host.Process.Kill(), host.Wait() })
-		})
-	}
-	t.Run("the session ends", func(t *testing.T) {
-		s, w := newBox(t, Config{}), t.TempDir()
-		bystander := exec.Command("sh", "-c", "read _")
-		stdin, _ := bystander.StdinPipe()
-		other, err := s.Start(bystander, Options{Session: "other", Workspace: w})
-		must(t, err)
+}
+
+func TestNothingSurvivesItsSession(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "setsid")
+	inBothLayers(t, func(t *testing.T, l layer) {
+		s, w := l.box(t, Config{}), t.TempDir()
+		_, bystander := background(t, s, Options{Session: "other", Workspace: w}, "echo; cat")
+		line, _ := background(t, s, Options{Session: "s", Workspace: w}, family)
+		endFamily(t, line, func() { s.EndSession("s") })
+
+		// Nor does a daemon outlive its program, in a session that goes on.
 		cmd := exec.Command("bash", "-c", family)
-		var p *Process
-		check(t, cmd, func() (err error) { p, err = s.Start(cmd, Options{Session: "s", Workspace: w}); return err },
-			func() { s.EndSession("s"); _ = p.Wait() })
-		_, _ = fmt.Fprintln(stdin)
-		must(t, other.Wait())
+		out, stdout, err := os.Pipe()
+		must(t, err)
+		cmd.Stdout = stdout
+		p, err := s.Start(cmd, Options{Session: "other", Workspace: w})
+		must(t, errors.Join(err, stdout.Close()))
+		line, _ = bufio.NewReader(out).ReadString('\n')
+		_, processes, _ := strings.Cut(line, " ")
+		endFamily(t, "/no/such/folder "+processes, p.Kill)
+		if err := errors.Join(out.Close(), p.Wait()); p.Exit().Code() != 137 || bystander("alive") != "alive\n" {
+			t.Errorf("the program ended with %v, or took another along", err)
+		}
 
 		refused(t, s, Options{Workspace: w}, "bash -c 'ulimit -x 5'")
 		must(t, s.Close())

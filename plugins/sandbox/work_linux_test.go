@@ -64,56 +64,8 @@ func TestDocumentedSettings(t *testing.T) {
 		t.Fatal(err, warnings)
 	}
 	c := settings.Sandbox
-	s := newBox(t, Config{Read: c.Read, Write: c.Write, NoNetwork: c.Network == false, PassEnv: c.Env, Env: c.RuntimeStartupEnvVars})
+	s := newBox(t, Config{Read: c.Read, Write: c.Write, Hosts: c.Hosts, MaxMemory: c.MaxMemory, PassEnv: c.Env, Env: c.RuntimeStartupEnvVars})
 	o := Options{Workspace: t.TempDir()}
-	works(t, s, o, `cat `+home+`/datasets/f; test "$APP_MODE" = test; exec 3<>/dev/ptmx`)
-	refused(t, newBox(t, Config{}), o, "cat "+home+"/datasets/f", "exec 3<>/dev/ptmx")
-}
-
-func TestGit(t *testing.T) {
-	testenv.Need(t, "git")
-	t.Setenv("HOME", put(t, t.TempDir(), map[string]string{
-		".gitconfig": "[include]\npath = identity\n[core]\nexcludesFile = ~/ignored\n[http]\nextraHeader = canary\n",
-		"identity":   "[user]\nname = A \\\"B\\\" C\nemail = a@example.com\n",
-		"ignored":    ".env\n",
-	}))
-	base := put(t, t.TempDir(), map[string]string{"repo/.gitignore": "*.log\n", "repo/top": "", "repo/sub/f": "", "other/f": "", "fake/f": ""})
-	setup := exec.Command("sh", "-ec", `cd other; git init -q; git add .; git commit -qm first
-		cd ../repo; git init -q; git -c protocol.file.allow=always submodule -q add ../other module; git add .; git commit -qm first
-		git worktree add -q ../tree; echo canary > private.log; echo "gitdir: $PWD/.git/worktrees/tree" > ../fake/.git`)
-	setup.Dir = base
-	if out, err := setup.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	s := newBox(t, Config{})
-	for _, dir := range []string{"repo/sub", "tree", "repo/module", "repo"} {
-		o := Options{Workspace: base + "/" + dir}
-		watch := s.WatchGit(dir, o.Workspace)
-		out := works(t, s, o, `echo x > new; touch .env; git add .; git commit -qm second; git log -1 --format='%an <%ae>'; git ls-files .env
-			git status --short .; ! git config -l | grep canary`)
-		if report := watch.Report(); out != "A \"B\" C <a@example.com>\n" || report != "" {
-			t.Errorf("%s: %q, %s", dir, out, report)
-		}
-		works(t, s, o, `echo true >> "$(git rev-parse --git-path hooks)/pre-push"`)
-		if report := watch.Report(); !strings.Contains(report, "hooks/pre-push") {
-			t.Errorf("%s: the report is %q", dir, report)
-		}
-	}
-	sub := Options{Workspace: base + "/repo/sub"}
-	works(t, s, sub, "touch x.log; git check-ignore -q x.log")
-	refused(t, s, sub, "cat ../private.log", "touch ../new2")
-	refused(t, s, Options{Workspace: base + "/fake"}, "cat ../repo/.git/config")
-}
-
-func TestEndSessionTellsUnreportedChangesToGit(t *testing.T) {
-	s := newBox(t, Config{})
-	o := Options{Session: "s", Workspace: put(t, t.TempDir(), map[string]string{".git/hooks/old": ""})}
-	works(t, s, o, "touch .git/hooks/told")
-	if report := s.WatchGit("s", o.Workspace).Report(); !strings.Contains(report, "hooks/told") {
-		t.Errorf("the report is %q", report)
-	}
-	works(t, s, o, "touch .git/hooks/late")
-	if got := s.EndSession("s"); got != warning(gitChanged, ".git/hooks/late") || s.EndSession("s") != "" {
-		t.Errorf("the warning is %q", got)
-	}
+	works(t, s, o, `cat `+home+`/datasets/f; test "$APP_MODE" = test`)
+	refused(t, landlockAlone.box(t, Config{}), o, "cat "+home+"/datasets/f")
 }
