@@ -78,34 +78,40 @@ func (h *Host) askForNetwork(ctx context.Context, id string, q sandbox.Question)
 		return false, sandbox.ErrNobodyToAsk
 	}
 	answer, err := s.dispatcher.Do(ctx, core.NewAction(core.SourceEnvironment, core.KindNetworkAccess, networkArgs(q)))
-	if err != nil || answer.Observation == core.KindUserRejected {
+	rejected := answer.Observation == core.KindUserRejected
+	if err != nil && !rejected {
 		return false, err
 	}
-	approved, always := s.decision(ctx, answer, q.Host)
-	if !approved {
+	approved, remark := s.decision(ctx, answer, q.Host)
+	switch {
+	case remark == core.RemarkUnasked:
+		return false, sandbox.ErrNobodyToAsk
+	case rejected:
+		return false, nil
+	case !approved:
 		return false, errors.New("a guard changed the question")
-	}
-	if always && q.Host != sandbox.WholeNetwork {
+	case remark == core.RemarkAlways && q.Host != sandbox.WholeNetwork:
 		h.allowAlways(q.Host)
 	}
 	return true, s.rememberHost(ctx, q.Host)
 }
 
-// decision reads whether the user approved this very host, and for how long.
-func (s *Session) decision(ctx context.Context, answer core.Event, host string) (approved, always bool) {
+// decision reads whether the user approved this very host, and what they remarked.
+func (s *Session) decision(ctx context.Context, answer core.Event, host string) (approved bool, remark string) {
 	asked := ""
 	for e, err := range s.stream.Read(ctx, answer.Cause.ID) {
 		switch {
 		case err != nil || e.ID >= answer.ID:
-			return approved, always
+			return approved, remark
 		case e.About != answer.Cause:
 		case e.Asks():
 			asked = e.Extras.Object("args").String("host")
-		case e.Requested() == core.StateUserConfirmed:
-			approved, always = asked == host, e.Args.String("thought") == core.RemarkAlways
+		case e.Requested() != "":
+			approved = e.Requested() == core.StateUserConfirmed && asked == host
+			remark = e.Args.String("thought")
 		}
 	}
-	return approved, always
+	return approved, remark
 }
 
 func (s *Session) allowedHosts(ctx context.Context) ([]string, error) {

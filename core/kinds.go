@@ -21,8 +21,13 @@ const (
 // may reach a host. It has a lane of its own, as a running action waits for it. It ends with those processes.
 const KindNetworkAccess = "network_access"
 
-// RemarkAlways, as the remark on approving a [KindNetworkAccess], opens its host to later sessions too.
-const RemarkAlways = "always"
+// Remarks on the decision of a [KindNetworkAccess].
+const (
+	// RemarkAlways, on an approval, opens the host to later sessions too.
+	RemarkAlways = "always"
+	// RemarkUnasked, on a rejection, says that no user saw the question. It may then be asked again.
+	RemarkUnasked = "nobody could be asked"
+)
 
 // Notices are the kinds of action that get no answer.
 const (

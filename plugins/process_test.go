@@ -128,12 +128,14 @@ func TestAProcessIsConfinedToItsGrantsInEachWorkspace(t *testing.T) {
 		check(t, os.Symlink("private", filepath.Join(s.workspace, "linked")))
 		s.want(s.log.Session(), "open", "docs/a")
 		s.probe("create", "out/new", "x")
-		s.fails(core.ErrHandlerFailed, "permission denied", "open", "private/canary")
-		s.fails(core.ErrHandlerFailed, "permission denied", "open", "linked/canary")
-		s.fails(core.ErrHandlerFailed, "permission denied", "create", "docs/a", "x")
+		s.fails(core.ErrHandlerFailed, "no such file", "open", "private/canary") // Its /tmp holds only what it was granted.
+		s.fails(core.ErrHandlerFailed, "no such file", "open", "linked/canary")
+		s.fails(core.ErrHandlerFailed, "read-only", "create", "docs/a", "x")
 	}
-	second.fails(core.ErrHandlerFailed, "permission denied", "open", filepath.Join(first.workspace, "docs/a"))
-	if got := first.probe("create", "out/.git/config", "[core]"); !strings.Contains(got, "git's hooks or config changed") {
+	second.fails(core.ErrHandlerFailed, "no such file", "open", filepath.Join(first.workspace, "docs/a"))
+	first.fails(core.ErrHandlerFailed, "read-only", "create", "out/.git/config", "[core]")
+	write(t, filepath.Join(first.workspace, "out/.git/hooks/new"), "x")
+	if got := first.probe("create", "out/new", "x"); !strings.Contains(got, "git's hooks or config changed") {
 		t.Errorf("got %q", got)
 	}
 	pid := first.pid()

@@ -16,7 +16,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/testenv"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/llm/llmtest"
 )
@@ -25,7 +27,7 @@ func TestPage(t *testing.T) {
 	shared := newTab(t)
 	for name, test := range map[string]func(*testing.T, *tab){
 		"keyboard": byKeyboard, "text": textStaysText, "long": longLog, "switch": switching,
-		"list": sessionList, "token": wrongToken, "outage": outage, "small": smallWindow,
+		"list": sessionList, "token": wrongToken, "outage": outage, "small": smallWindow, "host": allowAHost,
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := &tab{t, shared.ctx}
@@ -339,5 +341,25 @@ func BenchmarkScrolling(b *testing.B) {
 				b.ReportMetric(value, unit)
 			}
 		})
+	}
+}
+
+// allowAHost answers a command's question about the network.
+func allowAHost(t *testing.T, b *tab) {
+	testenv.Need(t, "curl")
+	testenv.Namespaces(t)
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the page") }))
+	defer site.Close()
+	f := start(t, func(host *ohfw.Config, _ *Config) { host.Builtins, host.Attended = []string{"shell"}, true })
+	fetch := `{"action":"run","args":{"command":"curl -s ` + site.URL + `"}}`
+	f.create("s")
+	f.call(202, "POST api/sessions/s/actions", fetch)
+	b.visit(f, "s")
+	b.see(".ask", "wants to reach localhost:")
+	b.press(kb.Escape, "a", kb.Tab, kb.Tab, kb.Enter) // Always allow
+	b.see(".row.observation", "the page")
+	f.create("other")
+	if got := f.call(200, "POST api/sessions/other/actions?wait=60", fetch); got.Object("answer").String("content") != "the page" {
+		t.Errorf("got %s", got)
 	}
 }

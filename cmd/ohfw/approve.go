@@ -22,6 +22,9 @@ func (r *run) seekApproval(ctx context.Context) error {
 	}
 	waiting := exitf(exitApproval, "action %d awaits approval: %s %s\n%s%s",
 		held[0].Action, held[0].Kind, string(held[0].Args), held[0].Reason, r.again(" --approve (or --reject)"))
+	if held[0].Kind == core.KindNetworkAccess { // The question ends with this run's processes.
+		waiting = exitf(exitApproval, "%s, and that was not answered%s", held[0].Reason, r.again(""))
+	}
 	if !r.interactive() {
 		return waiting
 	}

@@ -54,6 +54,7 @@ func (a *app) serveMCP(ctx context.Context, f *mcpFlags) (err error) {
 	}
 	host, err := a.openHost(ctx, &f.hostFlags, func(cfg *ohfw.Config) {
 		withoutModel(cfg)
+		cfg.Attended = true
 		// There is no agent here, and the configured servers may include this very command.
 		s := cfg.Settings
 		s.MCP.Servers = nil

@@ -322,6 +322,12 @@ func (r *run) again(more string) string {
 	for _, dir := range r.plugins {
 		add("--plugin", dir)
 	}
+	for _, host := range r.hosts {
+		add("--allow-host", host)
+	}
+	if r.network {
+		command += " --network"
+	}
 	if r.noSandbox {
 		command += " --no-sandbox"
 	}

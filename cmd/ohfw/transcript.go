@@ -37,11 +37,13 @@ type transcript struct {
 	waiting map[string][]core.Event
 	// refused holds the errors of calls that never ran, until the open actions are shown.
 	refused []core.Event
+	// hosts holds those that the user is asked about, by the id of the question.
+	hosts map[int64]string
 }
 
 // newTranscript returns a transcript that starts with the actions that are open already.
 func newTranscript(out io.Writer, c *console, open []core.Event) *transcript {
-	t := &transcript{out: bufio.NewWriter(out), colour: wantsColour(os.Stdout), console: c, waiting: map[string][]core.Event{}}
+	t := &transcript{out: bufio.NewWriter(out), colour: wantsColour(os.Stdout), console: c, waiting: map[string][]core.Event{}, hosts: map[int64]string{}}
 	for _, action := range open {
 		t.action(action)
 	}
@@ -143,8 +145,10 @@ func (t *transcript) action(e core.Event) {
 		t.block(e, &errorStyle, "✗ ", "  ", cmp.Or(e.Args.Object("outputs").String("reason"), "The agent declined the task."), 0)
 	case core.KindCondensation:
 		t.line(e, &faint, "· older steps were condensed")
+	case core.KindNetworkAccess:
+		t.hosts[e.ID] = e.Args.String("host")
 	default:
-		if e.NeedsAnswer() && e.Action != core.KindRecall && e.Action != core.KindNetworkAccess {
+		if e.NeedsAnswer() && e.Action != core.KindRecall {
 			if t.waiting[e.Agent] = append(t.waiting[e.Agent], e); len(t.waiting[e.Agent]) == 1 {
 				t.begin(e)
 			}
@@ -174,6 +178,13 @@ func (t *transcript) observation(e core.Event) {
 		}
 	case e.Observation == core.KindLoopDetection:
 		t.block(e, &warningStyle, "! ", "  ", e.Content, resultLines)
+	case e.Cause.Valid && t.hosts[e.Cause.ID] != "":
+		state := " is open"
+		if e.Err() != nil {
+			state = " stays closed"
+		}
+		t.block(e, &faint, "  · ", "    ", t.hosts[e.Cause.ID]+state, 1)
+		delete(t.hosts, e.Cause.ID)
 	case e.Err() != nil && !e.Cause.Valid:
 		t.refused = append(t.refused, e)
 	case e.Err() != nil:

@@ -3,9 +3,11 @@ package testenv
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"testing"
 )
 
 // Namespace is a shell word for the PID namespace in which it is expanded.
@@ -37,4 +39,12 @@ func HostPid(idAndNamespace string) int {
 func Ended(pid int) bool {
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	return err != nil || strings.Contains(string(stat), ") Z ")
+}
+
+// Namespaces ends the test, as [Missing] does, on a machine that refuses the sandbox's namespaces.
+func Namespaces(t testing.TB) {
+	t.Helper()
+	if exec.Command("unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true").Run() != nil {
+		Missing(t, "the machine refuses user namespaces")
+	}
 }

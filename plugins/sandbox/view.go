@@ -67,7 +67,7 @@ func (p *policy) arrangeView(cmd *exec.Cmd, program, temp string, sharedFolders 
 	}
 	p.View.Binds = outermost(binds)
 	for _, c := range p.View.Covers {
-		if err := c.furnish(p.View.Binds, append(p.links, program, cmd.Dir)); err != nil {
+		if err := c.furnish(p.View.Binds, append(p.links, program, cmd.Dir), resolve(cmd.Dir)); err != nil {
 			return fmt.Errorf("making the sandbox's own %s: %w", c.Path, err)
 		}
 		p.Grants = append(p.Grants, grant{c.Source, write})
@@ -118,9 +118,9 @@ func outermost(binds []bind) (kept []bind) {
 	return kept
 }
 
-// furnish makes a cover's mount points, and the links by which granted paths are known.
-// Commands write that folder, so all goes through a Root.
-func (c cover) furnish(binds []bind, links []string) error {
+// furnish makes a cover's mount points, the folder in which the process starts, and the
+// links by which granted paths are known. Commands write a cover, so all goes through a Root.
+func (c cover) furnish(binds []bind, links []string, start string) error {
 	if err := os.MkdirAll(c.Source, 0o700); err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (c cover) furnish(binds []bind, links []string) error {
 		return err
 	}
 	defer root.Close()
-	for _, b := range binds {
+	for _, b := range append(slices.Clip(binds), bind{Path: start}) {
 		name, inside := strings.CutPrefix(b.Path, c.Path+"/")
 		if !inside {
 			continue

@@ -26,7 +26,7 @@ const (
 func (s *Server) ask(ctx context.Context, c *call, question core.Event, request *mcp.CallToolRequest) *mcp.CallToolResult {
 	action, can := question.About.ID, request.ClientCapabilities()
 	if can == nil || can.Elicitation == nil || can.Elicitation.Form == nil && can.Elicitation.URL != nil {
-		s.decide(action, false, fmt.Sprintf("it needs approval (%s), and this MCP client cannot ask for it; use one that supports elicitation", question.Content))
+		s.giveUp(question, fmt.Sprintf("it needs approval (%s), and this MCP client cannot ask for it; use one that supports elicitation", question.Content))
 		return nil
 	}
 	params := &mcp.ElicitParams{
@@ -35,10 +35,19 @@ func (s *Server) ask(ctx context.Context, c *call, question core.Event, request 
 			c.tool.Kind, c.tool.Plugin, plain.Line(question.Content, 1000), question.Extras.Get("args"))),
 		RequestedSchema: core.Object(`{"type":"object","properties":{}}`),
 	}
+	if aboutNetwork(question) {
+		params.Message = plain.Line("Allow this for the rest of the session: "+question.Content+"?", 1000)
+	}
 	if request.ProtocolVersion() >= roundTrips {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		c.asked = time.AfterFunc(s.cfg.ApprovalTimeout, func() { s.decide(action, false, noAnswer) }).Stop
+		if c.ended {
+			return nil
+		}
+		c.asked = time.AfterFunc(s.cfg.ApprovalTimeout, func() {
+			s.withdraw(c)
+			s.giveUp(question, noAnswer)
+		}).Stop
 		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{approvalKey: params}, RequestState: c.token}
 	}
 	waiting, cancel := context.WithTimeout(ctx, s.cfg.ApprovalTimeout)
@@ -47,9 +56,9 @@ func (s *Server) ask(ctx context.Context, c *call, question core.Event, request 
 	case ctx.Err() != nil:
 		c.cancel()
 	case errors.Is(err, context.DeadlineExceeded):
-		s.decide(action, false, noAnswer)
+		s.giveUp(question, noAnswer)
 	case err != nil:
-		s.decide(action, false, "the MCP client failed to ask for approval: "+err.Error())
+		s.giveUp(question, "the MCP client failed to ask for approval: "+err.Error())
 	default:
 		s.decide(action, reply.Action == "accept", "")
 	}
@@ -64,11 +73,34 @@ func (s *Server) resume(params *mcp.CallToolParamsRaw) *call {
 		s.mu.Unlock()
 		return nil
 	}
-	action := c.action
+	action := c.held
 	s.mu.Unlock()
+	s.withdraw(c)
 	reply, _ := params.InputResponses[approvalKey].(*mcp.ElicitResult)
 	s.decide(action, reply != nil && reply.Action == "accept", "")
 	return c
+}
+
+// withdraw notes that a call has no question out any more.
+func (s *Server) withdraw(c *call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.asked = nil
+	if c.ended {
+		delete(s.byToken, c.token)
+	}
+}
+
+func aboutNetwork(question core.Event) bool {
+	return question.Extras.String("kind") == core.KindNetworkAccess
+}
+
+// giveUp rejects an action on which the user has not decided.
+func (s *Server) giveUp(question core.Event, why string) {
+	if aboutNetwork(question) {
+		why = core.RemarkUnasked
+	}
+	s.decide(question.About.ID, false, why)
 }
 
 // decide records a decision, unless the action has been cancelled meanwhile.

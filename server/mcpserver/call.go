@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -36,7 +37,9 @@ type call struct {
 
 	// Guarded by Server.mu.
 	action int64
+	held   int64       // the action that its last question was about
 	asked  func() bool // set while a question is out; it stops the question's timer
+	ended  bool        // it has its result
 }
 
 // watch passes progress and questions to their calls, until the session ends. It never waits for the client.
@@ -50,13 +53,18 @@ func (s *Server) watch(events iter.Seq2[core.Event, error]) error {
 			c.action, s.byID[e.ID] = e.ID, c
 			c.admit()
 		}
-		c := s.byID[e.About.ID]
+		c, asks := s.byID[e.About.ID], e.Asks()
+		if asks && aboutNetwork(e) && len(s.byID) > 0 { // The call that is running carries the question.
+			c = s.byID[slices.Min(slices.Collect(maps.Keys(s.byID)))]
+		}
+		if asks && c != nil {
+			c.held = e.About.ID
+		}
 		s.mu.Unlock()
-		asks := e.Asks()
 		switch {
 		case !e.About.Valid:
 		case asks && c == nil:
-			s.decide(e.About.ID, false, "it needs approval, and belongs to no call in which the user could be asked")
+			s.giveUp(e, "it needs approval, and belongs to no call in which the user could be asked")
 		case asks:
 			offer(c.question, e)
 		case c != nil && e.Observation == stream.KindProgress:
@@ -77,7 +85,7 @@ func offer[T any](to chan T, value T) {
 func (s *Server) start(tool registry.Tool, args core.Object) *call {
 	ctx, cancel := context.WithCancel(s.ctx)
 	c := &call{
-		token: rand.Text(), tool: tool, cancel: cancel, admit: sync.OnceFunc(s.admit), action: core.NoID,
+		token: rand.Text(), tool: tool, cancel: cancel, admit: sync.OnceFunc(s.admit), action: core.NoID, held: core.NoID,
 		progress: make(chan string, 256), question: make(chan core.Event, 1), done: make(chan *mcp.CallToolResult, 1),
 	}
 	s.mu.Lock()
@@ -90,9 +98,16 @@ func (s *Server) start(tool registry.Tool, args core.Object) *call {
 		answer, err := s.cfg.Session.DoEvent(ctx, action)
 		c.admit()
 		s.mu.Lock()
-		delete(s.byToken, c.token)
 		delete(s.byID, c.action)
+		c.ended = true
+		if c.asked == nil || c.held == c.action { // Otherwise the client is yet to come back for the result.
+			delete(s.byToken, c.token)
+		}
+		held, unasked := c.held, c.asked == nil && c.held > c.action
 		s.mu.Unlock()
+		if unasked {
+			s.decide(held, false, core.RemarkUnasked)
+		}
 		c.done <- result(answer, err)
 		if ctx.Err() == nil {
 			s.Refresh(ctx) // A plugin's tools may depend on what it has done.

@@ -94,9 +94,13 @@ func eachVersion(t *testing.T, test func(t *testing.T, version string)) {
 }
 
 func start(t *testing.T, version string, options *mcp.ClientOptions, approvalTimeout time.Duration) *rig {
+	return startWith(t, "think", version, options, approvalTimeout)
+}
+
+func startWith(t *testing.T, builtin, version string, options *mcp.ClientOptions, approvalTimeout time.Duration) *rig {
 	r, quiet := &rig{t: t, served: make(chan error, 1)}, slog.New(slog.DiscardHandler)
 	var err error
-	r.host, err = ohfw.Open(t.Context(), ohfw.Config{Builtins: []string{"think"}, Plugins: []sdk.Plugin{r.plugin()}, Logger: quiet})
+	r.host, err = ohfw.Open(t.Context(), ohfw.Config{Builtins: []string{builtin}, Plugins: []sdk.Plugin{r.plugin()}, Logger: quiet, Attended: true})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.host.Close(context.Background())) })
 	r.session, err = r.host.Session(t.Context(), ohfw.SessionConfig{Workspace: t.TempDir()})

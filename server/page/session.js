@@ -218,13 +218,15 @@ export class Session {
   #ask(action, question) {
     const remark = el("input", "");
     remark.placeholder = remark.ariaLabel = "A remark for the agent, if you reject";
-    /** @type {(verb: string) => () => Promise<unknown>} */
-    const decide = (verb) => () => post(`${this.path}/actions/${action.id}/${verb}`, { remark: remark.value });
+    /** @type {(verb: string, text?: string) => () => Promise<unknown>} */
+    const decide = (verb, text) => () => post(`${this.path}/actions/${action.id}/${verb}`, { remark: text ?? remark.value });
+    const oneHost = action.action === "network_access" && Object(question.extras?.args).host !== "the whole network";
+    const always = oneHost ? button("always", decide("approve", "always"), "Always allow") : "";
     return el("article", "card ask",
       el("header", "", el("span", "chip wait", action.action), el("strong", "", `Action ${action.id} needs your approval`), el("span", "", "waiting ", age(question.timestamp))),
       el("div", "block", argumentList(Object(question.extras?.args)) || "No arguments"),
       el("p", "dim", `${text(question.extras?.guard)}: ${question.content}`),
-      el("div", "buttons", remark, button("reject", decide("reject"), "Reject"), button("primary approve", decide("approve"), "Approve")));
+      el("div", "buttons", remark, button("reject", decide("reject"), "Reject"), always, button("primary approve", decide("approve"), "Approve")));
   }
 
   /** @returns {void} */
