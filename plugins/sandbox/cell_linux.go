@@ -109,7 +109,11 @@ func (c *cell) connect(g *gate) error {
 		return err
 	}
 	serveProxy(c.life, listener, g)
-	c.ports = watchPorts(c, g)
+	files, err := c.do(order{Diagnose: true})
+	if err != nil {
+		return err
+	}
+	c.ports = watchPorts(c, g, files[0])
 	return nil
 }
 

@@ -138,7 +138,8 @@ func (s *Sandbox) Explain(output string) string {
 	}
 	if mentions("read-only file system", "resource busy") {
 		remarks = append(remarks, "[Git's hooks and config are read-only too, and their folders cannot be moved or removed, "+
-			"because git would obey them outside the sandbox. Use `git -c NAME=VALUE` for one command, or ask the user to make the change.]")
+			"because git would obey them outside the sandbox. Whatever else the command did has taken effect, such as renaming a branch. "+
+			"Use `git -c NAME=VALUE` for one command, or ask the user to make the change.]")
 	}
 	if s.Asks() && mentions("network is unreachable", "could not resolve host", "name resolution", "eai_again") && s.whyNoNamespaces() == nil {
 		remarks = append(remarks, "[The sandbox reaches other machines only through the proxy in $HTTPS_PROXY. For a program that cannot use it, the user can pass --network.]")

@@ -109,6 +109,12 @@ func (k *keeper) obey(socket *os.File, files []*os.File) {
 		l.answer(answer{}, nil)
 	case o.Pin != nil:
 		l.answer(answer{}, pinIn(int(files[0].Fd()), o.Pin))
+	case o.Diagnose:
+		if diagnostics, err := newDiagnostics(); err != nil {
+			l.answer(answer{}, err)
+		} else {
+			l.answer(answer{}, nil, diagnostics)
+		}
 	case o.Listen != "":
 		listener, err := net.Listen("tcp", o.Listen)
 		answerWithSocket(l, listener, err)

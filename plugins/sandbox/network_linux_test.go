@@ -263,7 +263,7 @@ func TestAServerIsReachedByItsSessionAndTheUser(t *testing.T) {
 		t.Error("another session reached it")
 	}
 	say("")
-	eventually(t, "the port is free again", func() bool { return !listeners("self")[uint16(free.Addr().(*net.TCPAddr).Port)].IsValid() })
+	eventually(t, "the port is free again", func() bool { return !machineListeners()[uint16(free.Addr().(*net.TCPAddr).Port)].IsValid() })
 
 	background(t, s, o, "echo; OHFW_TEST_ROLE='serve :"+taken.port+"' "+self)
 	var report string
@@ -275,9 +275,8 @@ func TestAServerIsReachedByItsSessionAndTheUser(t *testing.T) {
 }
 
 func FuzzParseListener(f *testing.F) {
-	f.Add("   0: 0100007F:1F90 00000000:0000 0A 00000000:00000000")
-	f.Add("   1: 00000000000000000000000001000000:0016 00000000000000000000000000000000:0000 0A")
-	f.Fuzz(func(t *testing.T, row string) {
+	f.Add(append([]byte{2, 10, 0, 0, 0x1f, 0x90, 0, 0, 127, 0, 0, 1}, make([]byte, 60)...))
+	f.Fuzz(func(t *testing.T, row []byte) {
 		if server, ok := parseListener(row); ok && (!server.IsValid() || server.Addr().IsUnspecified()) {
 			t.Errorf("got %v", server)
 		}

@@ -25,6 +25,8 @@ type order struct {
 	Pin []bind `json:",omitempty"`
 	// Listen and Dial are TCP addresses in the cell. The answer's file is the socket.
 	Listen, Dial string `json:",omitempty"`
+	// Diagnose asks for the socket that [listeners] needs.
+	Diagnose bool `json:",omitempty"`
 }
 
 type startOrder struct {

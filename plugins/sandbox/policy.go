@@ -109,6 +109,7 @@ func (s *Sandbox) policy(o Options, program, temp string, inCell bool) (*policy,
 	p.allow(write, devicePaths...)
 	if inCell {
 		p.allow(write, "/dev/ptmx")
+		p.Grants = append(p.Grants, grant{"/dev", list}) // There programs look for the name of their terminal.
 	}
 	p.allow(read, systemPaths...)
 	for _, path := range s.toolPaths(program) {

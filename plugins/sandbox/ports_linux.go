@@ -2,14 +2,10 @@ package sandbox
 
 import (
 	"context"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,17 +19,18 @@ type ports struct {
 	awake  chan struct{}
 	always atomic.Bool // no call to listen will wake it
 
-	mu       sync.Mutex
-	inside   map[uint16]netip.Addr // the cell's listeners, as last seen
-	exported map[uint16]net.Listener
-	imported map[netip.AddrPort]bool
+	mu          sync.Mutex
+	diagnostics *os.File              // of the cell's network
+	inside      map[uint16]netip.Addr // the cell's listeners, as last seen
+	exported    map[uint16]net.Listener
+	imported    map[netip.AddrPort]bool
 }
 
 // maxExported bounds the machine's ports that one cell takes.
 const maxExported = 64
 
-func watchPorts(c *cell, g *gate) *ports {
-	p := &ports{cell: c, gate: g, awake: make(chan struct{}, 1), exported: map[uint16]net.Listener{}, imported: map[netip.AddrPort]bool{}}
+func watchPorts(c *cell, g *gate, diagnostics *os.File) *ports {
+	p := &ports{cell: c, gate: g, diagnostics: diagnostics, awake: make(chan struct{}, 1), exported: map[uint16]net.Listener{}, imported: map[netip.AddrPort]bool{}}
 	go p.watch()
 	return p
 }
@@ -49,7 +46,7 @@ func (p *ports) wake() {
 func (p *ports) keepLooking() {
 	p.always.Store(true)
 	p.wake()
-	for port, addr := range listeners("self") {
+	for port, addr := range machineListeners() {
 		if p.gate.opensLoopback(port) {
 			p.bringIn(netip.AddrPortFrom(addr, port), addr)
 		}
@@ -59,6 +56,7 @@ func (p *ports) keepLooking() {
 // watch looks at the cell's listeners after each call to listen. The kernel tells nobody
 // when one closes, so it goes on looking, once a second, while the cell has a server.
 func (p *ports) watch() {
+	defer p.diagnostics.Close()
 	var next <-chan time.Time
 	pause := time.Second
 	for {
@@ -81,7 +79,7 @@ func (p *ports) watch() {
 func (p *ports) look() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.inside = listeners(strconv.Itoa(p.cell.helper.Process.Pid))
+	p.inside = listeners(p.diagnostics)
 	delete(p.inside, proxyPort)
 	for address := range p.imported {
 		delete(p.inside, address.Port())
@@ -124,12 +122,11 @@ func (p *ports) connecting(ctx context.Context, to netip.AddrPort) {
 	if p.has(to) {
 		return
 	}
-	server, listening := listeners("self")[port]
-	if !listening {
+	p.look() // The cell may have a new server there. Or the machine's may stand for one that has gone.
+	if p.has(to) {
 		return
 	}
-	p.look() // The machine's listener may be one that stood for a server of the cell's.
-	if _, listening = listeners("self")[port]; listening && !p.has(to) && p.gate.permitLoopback(ctx, port) {
+	if server, listening := machineListeners()[port]; listening && p.gate.permitLoopback(ctx, port) {
 		p.bringIn(to, server)
 	}
 }
@@ -161,35 +158,4 @@ func reachable(addr netip.Addr) netip.Addr {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 	return netip.IPv6Loopback()
-}
-
-// listeners returns, by port, an address for each TCP server on the loopback interface of a process's network.
-func listeners(pid string) map[uint16]netip.Addr {
-	found := map[uint16]netip.Addr{}
-	for _, table := range []string{"tcp6", "tcp"} {
-		text, _ := os.ReadFile("/proc/" + pid + "/net/" + table)
-		for row := range strings.Lines(string(text)) {
-			if server, ok := parseListener(row); ok && server.Addr().IsLoopback() {
-				found[server.Port()] = server.Addr()
-			}
-		}
-	}
-	return found
-}
-
-// parseListener reads a row of /proc/net/tcp, if its socket listens.
-func parseListener(row string) (netip.AddrPort, bool) {
-	const listening = "0A"
-	fields := strings.Fields(row)
-	if len(fields) < 4 || fields[3] != listening {
-		return netip.AddrPort{}, false
-	}
-	host, portText, _ := strings.Cut(fields[1], ":")
-	raw, _ := hex.DecodeString(host)
-	for i := 0; i+4 <= len(raw); i += 4 { // Each word is printed as a number.
-		binary.NativeEndian.PutUint32(raw[i:], binary.BigEndian.Uint32(raw[i:]))
-	}
-	addr, ok := netip.AddrFromSlice(raw)
-	port, err := strconv.ParseUint(portText, 16, 16)
-	return netip.AddrPortFrom(reachable(addr.Unmap()), uint16(port)), ok && err == nil
 }

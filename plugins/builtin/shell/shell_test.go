@@ -487,3 +487,8 @@ func BenchmarkOutput(b *testing.B) {
 		}
 	})
 }
+
+func TestTheTerminalHasAName(t *testing.T) {
+	t.Parallel()
+	newShell(t, shell.Config{}).want("echo named > $(tty)", "named\n", 0)
+}
