@@ -147,7 +147,9 @@ func TestVariables(t *testing.T) {
 		`OHFW_SANDBOX_RUNTIME_STARTUP_ENV_VARS={Mode = "x"}`, "OHFW_SECRETS_My_Token=hush-hush-hush", "OHFW_LLM_TEMPERATURE=0",
 		"OHFW_TEST_DATA=x", "OHFW_PLUGIN_COOKIE=x", "OHFW_PLUGINS_X=x", "OHFW_OPENHANDS_PYTHON=x")
 	equal(t, "list", s.EventStream.Subscribers, []string{"runtime", "main"})
-	equal(t, "sandbox", s.Sandbox, Sandbox{Enabled: true, Timeout: 2 * time.Minute, Env: []string{}, RuntimeStartupEnvVars: map[string]string{"Mode": "x"}})
+	sandbox := Default().Sandbox
+	sandbox.Network, sandbox.Env, sandbox.RuntimeStartupEnvVars = false, []string{}, map[string]string{"Mode": "x"}
+	equal(t, "sandbox", s.Sandbox, sandbox)
 	equal(t, "secrets", s.Secrets, map[string]string{"My_Token": "hush-hush-hush"})
 	equal(t, "a zero that is set", s.LLM.Temperature, new(0.0))
 }

@@ -54,7 +54,7 @@ func TestReplayRepeatsNoOutsideEffect(t *testing.T) {
 		args, output string
 		code, hits   int
 	}{
-		{"run --session s --script script", "local", 0, 1},
+		{"run --session s --script script --network", "local", 0, 1},
 		{"replay s", "1 same, 2 different, 1 skipped", 1, 1},
 		{"replay s --no-sandbox", "pass --network too", 2, 1},
 		{"replay s --network", "4 same, 0 different", 0, 2},

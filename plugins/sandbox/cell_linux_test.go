@@ -93,12 +93,12 @@ func TestLimits(t *testing.T) {
 	o := Options{Session: "s", Workspace: t.TempDir()}
 	if os.Getuid() != 0 || hasPrivatePidMax() {
 		out, err := run(s, o, exec.Command("sh", "-c", "for i in $(seq 400); do sleep 600 & done"))
-		if err == nil || !strings.Contains(s.Explain(out), "max_processes") {
+		if err == nil || !strings.Contains(s.Explain("s", out), "max_processes") {
 			t.Errorf("400 processes: %v\n%s", err, out)
 		}
 	}
 	out, err := run(s, o, exec.Command("dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1"))
-	if err == nil || !strings.Contains(s.Explain(out), "max_memory") {
+	if err == nil || !strings.Contains(s.Explain("s", out), "max_memory") {
 		t.Errorf("100 MiB: %v\n%s", err, out)
 	}
 	works(t, s, o, "dd if=/dev/zero of=/dev/null bs=10M count=1")
@@ -132,7 +132,7 @@ func hostAForkLoop(noNamespaces bool) {
 	other, err2 := run(s, Options{Session: "other", Workspace: "."}, exec.Command("echo", "alive"))
 	err = errors.Join(err, err2, s.Close())
 	_, _ = io.Copy(io.Discard, out) // This ends only when all of the loop's processes have.
-	fmt.Print(s.Explain(said), other, err)
+	fmt.Print(s.Explain("s", said), other, err)
 }
 
 // asOrdinaryUser returns a command that runs the test binary, and not as root.

@@ -118,9 +118,9 @@ func (r *Report) describeLayers(refusal error) {
 	}
 }
 
-// Explain returns remarks on what the sandbox may have had to do with a program's failure,
+// Explain returns remarks on what the sandbox may have had to do with the failure of a session's program,
 // judging by its output. It is "" if there are no signs of that.
-func (s *Sandbox) Explain(output string) string {
+func (s *Sandbox) Explain(session, output string) string {
 	if !s.Confines() {
 		return ""
 	}
@@ -136,7 +136,7 @@ func (s *Sandbox) Explain(output string) string {
 	if mentions("permission denied") && !s.hasUnixSockets(Options{}) {
 		remarks = append(remarks, "[On this kernel they cannot make Unix sockets either, unless the user sets [sandbox] unix_sockets. TCP on loopback is an alternative.]")
 	}
-	if mentions("read-only file system", "resource busy") {
+	if mentions("read-only file system", "resource busy") && mentions(s.pinnedNames(session)...) {
 		remarks = append(remarks, "[Git's hooks and config are read-only too, and their folders cannot be moved or removed, "+
 			"because git would obey them outside the sandbox. Whatever else the command did has taken effect, such as renaming a branch. "+
 			"Use `git -c NAME=VALUE` for one command, or ask the user to make the change.]")

@@ -82,7 +82,7 @@ func TestNoCommandSteersTheUsersGit(t *testing.T) {
 		t.Error("namespaces of its own lifted a mount:", out)
 	}
 	out, _ := run(s, o, exec.Command("git", "config", "core.fsmonitor", "x"))
-	if note := s.Explain(out); !strings.Contains(note, "git would obey them outside the sandbox") {
+	if note := s.Explain("s", out); !strings.Contains(note, "git would obey them outside the sandbox") {
 		t.Errorf("%q is explained as %q", out, note)
 	}
 

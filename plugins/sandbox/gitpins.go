@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -139,4 +140,19 @@ func (w *GitWatch) mendPins() {
 			p.Kill()
 		}
 	}
+}
+
+// pinnedNames returns the last part of each path that a session cannot change, in lower case.
+func (s *Sandbox) pinnedNames(session string) (names []string) {
+	s.mu.Lock()
+	watches := slices.Collect(maps.Values(s.session(session).git))
+	s.mu.Unlock()
+	for _, w := range watches {
+		w.mu.Lock()
+		for _, pin := range w.guard.pins {
+			names = append(names, strings.ToLower(filepath.Base(pin.Path)))
+		}
+		w.mu.Unlock()
+	}
+	return names
 }

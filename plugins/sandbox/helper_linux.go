@@ -104,8 +104,8 @@ func (k *keeper) obey(socket *os.File, files []*os.File) {
 		if k.start(l, o.Start, files) {
 			return // reap closes the line.
 		}
-	case o.Kill != "":
-		killMarkedProcesses(o.Kill)
+	case o.Kill != nil:
+		o.Kill.kill()
 		l.answer(answer{}, nil)
 	case o.Pin != nil:
 		l.answer(answer{}, pinIn(int(files[0].Fd()), o.Pin))
@@ -147,11 +147,8 @@ func (k *keeper) start(l *line, o *startOrder, files []*os.File) bool {
 	var handles []*os.File
 	cmd := o.command(files)
 	err := startGated(cmd, o.Rules, func(pid int) error {
-		mark, ok := markProcess(pid)
-		if !ok {
-			return errors.New("the process cannot be marked")
-		}
-		a.Mark = mark
+		a.Family.Mark, _ = markProcess(pid)
+		a.Family.Pid = pid
 		pidfd, err := unix.PidfdOpen(pid, 0)
 		if err != nil {
 			return err
@@ -199,6 +196,15 @@ func (o *startOrder) command(files []*os.File) *exec.Cmd {
 		}
 	}
 	return cmd
+}
+
+// kill ends a process and its descendants. Without a mark, it can find only its group.
+func (f lineage) kill() {
+	if f.Mark != "" {
+		killMarkedProcesses(f.Mark)
+		return
+	}
+	_ = unix.Kill(-f.Pid, unix.SIGKILL)
 }
 
 // reap collects every process that has ended, orphans too.

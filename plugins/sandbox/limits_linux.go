@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -93,7 +94,13 @@ func hasPrivatePidMax() bool {
 // that limit, but every descendant inherits it, even one that leaves the process
 // group and clears its environment, and shows it in /proc/PID/limits.
 func markProcess(pid int) (mark string, ok bool) {
-	n := uint64(1)<<(strconv.IntSize-2) | rand.Uint64N(1<<(strconv.IntSize-2))
+	const fewest = 1 << 24 // Below this, marks could be alike.
+	var now unix.Rlimit
+	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &now) != nil || now.Max < fewest {
+		return "", false
+	}
+	half := min(now.Max, math.MaxInt) / 2 // It can only be lowered, and the host may itself bear a mark.
+	n := half + rand.Uint64N(half)
 	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: n, Max: n}, nil) != nil {
 		return "", false
 	}

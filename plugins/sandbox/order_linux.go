@@ -19,8 +19,8 @@ type order struct {
 	// Start starts a process, with the order's files. The first answer's files are its pidfd, its
 	// mount namespace and perhaps its held calls. A second answer comes when it has ended.
 	Start *startOrder `json:",omitempty"`
-	// Kill ends the processes that bear this mark.
-	Kill string `json:",omitempty"`
+	// Kill ends a process with its descendants.
+	Kill *lineage `json:",omitempty"`
 	// Pin adds to the mount namespace that is the order's file.
 	Pin []bind `json:",omitempty"`
 	// Listen and Dial are TCP addresses in the cell. The answer's file is the socket.
@@ -40,9 +40,15 @@ type startOrder struct {
 	Rules    *confinement
 }
 
+// lineage tells a process's descendants from the others in its cell.
+type lineage struct {
+	Pid  int    // in the cell
+	Mark string // of markProcess, if it could be set
+}
+
 type answer struct {
 	Error  string             `json:",omitempty"`
-	Mark   string             `json:",omitempty"`
+	Family lineage            `json:",omitzero"`
 	Status syscall.WaitStatus `json:",omitempty"`
 }
 

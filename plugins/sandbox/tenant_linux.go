@@ -18,7 +18,7 @@ type tenant struct {
 	cell    *cell
 	line    *line // tells of its end
 	id      int
-	mark    string
+	family  lineage
 	mounts  *os.File // its mount namespace
 	streams *streams
 	delay   time.Duration
@@ -54,7 +54,7 @@ func (c *cell) start(cmd *exec.Cmd, rules *confinement) (program, error) {
 	if len(handles) > 2 {
 		rules.calls = handles[2]
 	}
-	return &tenant{cell: c, line: l, id: hostPid(pidfd), mark: a.Mark, mounts: mounts, streams: s, delay: cmd.WaitDelay}, nil
+	return &tenant{cell: c, line: l, id: hostPid(pidfd), family: a.Family, mounts: mounts, streams: s, delay: cmd.WaitDelay}, nil
 }
 
 // hostPid returns the id by which the host knows a process, or 0 if that has ended.
@@ -81,7 +81,7 @@ func (m *tenant) wait() (Exit, error) {
 func (m *tenant) kill() {
 	defer m.mounts.Close()
 	if !m.cell.users.CompareAndSwap(1, 0) {
-		_, err := m.cell.do(order{Kill: m.mark})
+		_, err := m.cell.do(order{Kill: &m.family})
 		if err == nil {
 			m.cell.leave()
 			return

@@ -52,7 +52,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 			}
 			after := kit.Lines(done.remark(timeout), box.NetworkReport(call.Session), git.Report())
 			if !done.ok {
-				after = kit.Lines(box.Explain(done.output), after)
+				after = kit.Lines(box.Explain(call.Session, done.output), after)
 			}
 			return sdk.Result{
 				Content: output.Clip(kit.Lines(before, done.output, after), output.Limit),

@@ -111,7 +111,7 @@ func (p *plugin) run(ctx context.Context, call *sdk.Call, args core.RunArgs) (sd
 		return sdk.Result{}, err // the next answer reports any change to git
 	}
 	if metadata.ExitCode > 0 || strings.Contains(content, "Read-only file system") || strings.Contains(content, "resource busy") {
-		metadata.Suffix = kit.Lines(metadata.Suffix, p.box.Explain(content))
+		metadata.Suffix = kit.Lines(metadata.Suffix, p.box.Explain(call.Session, content))
 	}
 	metadata.Suffix = kit.Lines(metadata.Suffix, p.box.NetworkReport(call.Session), git.Report())
 	extras := core.RunExtras{Command: args.Command, Hidden: args.Hidden, Metadata: metadata, Restarted: strings.HasPrefix(metadata.Prefix, resumed)}
