@@ -51,6 +51,9 @@ func (h *Host) loadNetworkQuestion() error {
 }
 
 func askAboutHost(_ context.Context, call *core.Call) (core.Verdict, error) {
+	if call.Source != core.SourceEnvironment {
+		return core.Verdict{Decision: core.Deny, Reason: "only the sandbox asks this; to open a host, use [sandbox] hosts"}, nil
+	}
 	reason := "a command or a page wants to reach " + call.Args.String("host")
 	if name := call.Args.String("name"); name != "" {
 		reason += ", the private address of " + name
@@ -92,6 +95,7 @@ func (h *Host) askForNetwork(ctx context.Context, id string, q sandbox.Question)
 		return false, errors.New("a guard changed the question")
 	case remark == core.RemarkAlways && q.Host != sandbox.WholeNetwork:
 		h.allowAlways(q.Host)
+		return true, nil
 	}
 	return true, s.rememberHost(ctx, q.Host)
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,7 +37,7 @@ func Build(ctx context.Context, dir string) error {
 
 // BuildBeside is [Build] on a machine where agents work in box. It takes no compiler that
 // their commands could have written. If they could have written the source, cargo runs
-// in box, since it runs that source's build scripts.
+// in box, since it runs that source's build scripts, and Go downloads nothing.
 func BuildBeside(ctx context.Context, dir string, box *sandbox.Sandbox) error {
 	f, err := readFolder(dir)
 	if err != nil || f.Runtime == Native {
@@ -88,14 +89,14 @@ func (f builder) build(ctx context.Context) error {
 	return atomicfile.WriteIn(root, f.Entry, data, 0o777)
 }
 
-// confinesCargo reports whether a command could have written a build script.
-func (f builder) confinesCargo() bool {
+// isExposed reports whether a confined command could have written the source.
+func (f builder) isExposed() bool {
 	return f.box.Confines() && f.box.Trust().Exposes(f.dir)
 }
 
 // read returns what was built. A confined build could have left a link to any file there.
 func (f builder) read(root *os.Root, built string) ([]byte, error) {
-	if !f.hasCargo() || !f.confinesCargo() {
+	if !f.hasCargo() || !f.isExposed() {
 		return os.ReadFile(built)
 	}
 	dir, err := filepath.EvalSymlinks(f.dir)
@@ -138,6 +139,9 @@ func (f builder) goBuild(ctx context.Context, scratch string) (string, error) {
 		args = append(args, "-buildmode=exe")
 		env = []string{"GOOS=" + runtime.GOOS, "GOARCH=" + runtime.GOARCH, "CGO_ENABLED=" + cmp.Or(os.Getenv("CGO_ENABLED"), "0")}
 	}
+	if f.isExposed() { // A module's name could carry data to any host.
+		env = append(env, "GOPROXY=off")
+	}
 	_, err := f.run(ctx, "go", append(args, "."), env)
 	return out, err
 }
@@ -177,7 +181,7 @@ func (f builder) run(ctx context.Context, program string, args, env []string) ([
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = f.dir, &out, &complaints, time.Second
 	cmd.Env = append(cmd.Env, env...)
 	var err error
-	if program == "cargo" && f.confinesCargo() {
+	if program == "cargo" && f.isExposed() {
 		err = f.runConfined(ctx, cmd)
 	} else {
 		err = cmd.Run()
@@ -187,6 +191,8 @@ func (f builder) run(ctx context.Context, program string, args, env []string) ([
 		return nil, fmt.Errorf("%s is not on PATH; install it", program)
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
+	case err != nil && slices.Contains(env, "GOPROXY=off") && strings.Contains(complaints.String(), "GOPROXY=off"):
+		return nil, fmt.Errorf("an agent has worked in %s, so nothing is downloaded for it; review go.mod, and run `go mod download` there", f.dir)
 	case err != nil:
 		return nil, fmt.Errorf("%s build failed in %s: %v\n%s", program, f.dir, err, strings.TrimSpace(complaints.String()))
 	}

@@ -138,7 +138,7 @@ func (s *Sandbox) Explain(session, output string) string {
 	}
 	if mentions("read-only file system", "resource busy") && mentions(s.pinnedNames(session)...) {
 		remarks = append(remarks, "[Git's hooks and config are read-only too, and their folders cannot be moved or removed, "+
-			"because git would obey them outside the sandbox. Whatever else the command did has taken effect, such as renaming a branch. "+
+			"because git would obey them outside the sandbox. The command may have done the rest of its work, so check with `git status`. "+
 			"Use `git -c NAME=VALUE` for one command, or ask the user to make the change.]")
 	}
 	if s.Asks() && mentions("network is unreachable", "could not resolve host", "name resolution", "eai_again") && s.whyNoNamespaces() == nil {

@@ -100,7 +100,7 @@ func (c *confinement) filter(holds bool) []unix.SockFilter {
 	on(unix.SYS_SOCKET, load(arg0), equals(unix.AF_UNIX, 0, 1), allowIf(c.UnixSockets), equals(unix.AF_NETLINK, 0, 1), allow,
 		equals(unix.AF_INET, 1, 0), equals(unix.AF_INET6, 0, 1), internet, allowIf(c.Network == networkOpen))
 	if holds && c.Network == networkProxied {
-		on(unix.SYS_CONNECT, hold)
+		on(unix.SYS_CONNECT, load(arg2), equals(unix.SizeofSockaddrUnix, 0, 1), allow, hold)
 		on(unix.SYS_LISTEN, hold)
 	}
 	if !c.Attributes {

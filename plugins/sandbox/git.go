@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
 	"os"
 	"os/exec"
@@ -102,30 +101,6 @@ func (b *boundedText) Write(p []byte) (int, error) {
 		return 0, os.ErrInvalid
 	}
 	return b.text.Write(p)
-}
-
-//go:embed git-in-a-subfolder.sh
-var subfolderGit string
-
-// subfolderBin is the folder, in a workspace's home, of the git that stands in for the real one.
-const subfolderBin = ".config/git/subfolder"
-
-// gitFiles returns what git needs in a workspace's home folder, by name.
-func (s *Sandbox) gitFiles(workspace string) map[string]string {
-	user := s.userGit(workspace)
-	// Git would note a new branch's upstream in the repository's config, which is read-only.
-	config := user.config + "[branch]\n\tautoSetupMerge = false\n"
-	files := map[string]string{".config/git/ignore": readSmall(user.ignores)}
-	top := s.repositoryAround(workspace).top
-	writable := slices.ContainsFunc(s.config.Write, func(path string) bool { return within(resolve(path), top) })
-	if git, err := s.Trust(workspace).LookPath("git"); err == nil && top != "" && top != workspace && !writable {
-		config += "[diff]\n\trelative = true\n"
-		quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-		settings := "git=" + quote(git) + " top=" + quote(top) + " workspace=" + quote(workspace)
-		files[subfolderBin+"/git"] = strings.Replace(subfolderGit, "#SETTINGS", settings, 1)
-	}
-	files[".config/git/config"] = config
-	return files
 }
 
 // projectFiles are what tools look for in the folders above the one they run in.

@@ -91,7 +91,7 @@ func TestNoCommandSteersTheUsersGit(t *testing.T) {
 	if report := watch.Report(); !strings.Contains(report, "Removed") || exists(w+"/.git/commondir") {
 		t.Errorf("a redirect is reported as %q", report)
 	}
-	if warning := s.EndSession("s"); warning != "" || asUser(t, w, "git status --short; ls") != "f\n" {
+	if warning := s.EndSession("s"); warning != "" || asUser(t, w, "git status --short") != "?? local.conf\n" {
 		t.Errorf("the session left %q, and warned %q", asUser(t, w, "find . -not -path './.git/*'"), warning)
 	}
 }
@@ -174,16 +174,58 @@ func testGitInASubfolder(t *testing.T, l layer) {
 		}
 	}
 	refusedWhole("git checkout feat", "git switch feat", "git -c a.b=c checkout -q -b new feat", "git merge feat",
-		"git reset --hard feat", "git cherry-pick feat", "git rebase feat")
+		"git checkout :/feat", "git merge --no-ff -m 'a -- b' feat", "git reset --hard feat", "git cherry-pick feat", "git rebase feat")
 	got := works(t, s, o, `git checkout -q small; cat f; git checkout -q -; echo edit > f; git diff --name-only; git status --short
-		git stash -q; cat f; git stash pop -q; cat f; git checkout -q feat -- .; cat f; git reset -q --hard`)
-	if got != "small\nf\n M f\nmain\nedit\nfeat\n" || asUser(t, top, "git status --short") != "" {
+		git stash -q; cat f; git stash pop -q; cat f; git checkout -q feat f; cat f; git reset -q --hard`)
+	if got != "small\napp/f\n M f\nmain\nedit\nfeat\n" || asUser(t, top, "git status --short") != "" {
 		t.Errorf("got %q", got)
 	}
 
 	asUser(t, top, "echo unsaved > lib/f")
 	refusedWhole("git stash", "git reset --hard")
-	if got := works(t, s, o, "echo edit > f; git diff --stat | tail -1; git stash push -q -- .; cat f"); !strings.HasSuffix(got, "main\n") {
+	if got := works(t, s, o, "echo edit > f; git diff > ~/patch; git stash push -q -- .; cat f; git apply ~/patch; cat f"); !strings.HasSuffix(got, "be read.\nmain\nedit\n") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestHooksInTheWorkingTree(t *testing.T) {
+	gitHome(t, "")
+	w := put(t, t.TempDir(), map[string]string{"f": "", ".husky/pre-commit": "", ".husky/_/h": "", "scripts/push": "", "scripts/other": ""})
+	asUser(t, w, firstCommit+`ln -s ../../scripts/push .git/hooks/pre-push; git branch same
+		git switch -qc feat; echo true > .husky/pre-commit; git commit -qam feat; git switch -q main; git config core.hooksPath .husky/_`)
+	s, o := withNamespaces.box(t, Config{}), Options{Session: "s", Workspace: w}
+	refused(t, s, o, "echo >> .husky/pre-commit", "echo > .husky/pre-push", "echo >> scripts/push", "rm scripts/push")
+	works(t, s, o, "echo >> scripts/other; git commit -qam other; git switch -q same")
+	out, err := run(s, o, exec.Command("sh", "-c", "git checkout feat"))
+	if err == nil || !strings.Contains(out, "would change .husky/pre-commit") || asUser(t, w, "git status -sb") != "## same\n" {
+		t.Errorf("%v: %s", err, out)
+	}
+	if !s.WatchGit("s", w).Controls("scripts/push") {
+		t.Error("a file action could write a hook")
+	}
+}
+
+func TestRepositoriesInsideTheWorkspace(t *testing.T) {
+	gitHome(t, "")
+	w := put(t, t.TempDir()+"/[a] \xff", map[string]string{"caf\xe9/f": ""})
+	asUser(t, w+"/caf\xe9", firstCommit+"git branch dev; git clone -q . ../old")
+	s, o := withNamespaces.box(t, Config{}), Options{Session: "s", Workspace: w}
+	refused(t, s, o, "git -C caf* config a.b c")
+	works(t, s, o, "git -C old checkout -q dev; git clone -q caf* new; git -C new checkout -q dev; git -C new pull -q")
+	refused(t, s, o, "rm -r old")
+	o.Session = "next"
+	works(t, s, o, "rm -r old")
+}
+
+func TestAPrivateTmpLosesNoWorktree(t *testing.T) {
+	gitHome(t, "")
+	withNamespaces.box(t, Config{})
+	w, tree := put(t, t.TempDir(), map[string]string{"f": ""}), t.TempDir()+"/tree"
+	asUser(t, w, firstCommit+"git worktree add -q "+tree)
+	link := t.TempDir() + "/link"
+	must(t, os.Symlink(w, link))
+	works(t, newBox(t, Config{}), Options{Session: "s", Workspace: link}, "cd "+link+"; git worktree prune")
+	if got := asUser(t, w, "git worktree list"); !strings.Contains(got, tree) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -31,7 +31,6 @@ type guard struct {
 	controls []control
 	pins     []bind
 	pinned   []os.FileInfo // for each pin, the file that was mounted
-	made     []string      // the placeholders
 }
 
 // stale reports whether a pin has come off, as happens when the user's own git replaces a file.
@@ -80,6 +79,7 @@ func (g *guard) needsPin(step, target string) bool {
 	return inside && (!above || !strings.Contains("/"+rest, "/.git/"))
 }
 
+// makePlaceholder leaves it there for good, as another session may have it mounted.
 func (g *guard) makePlaceholder(path string, kind placeholder) {
 	i := slices.IndexFunc(g.writable, func(dir string) bool { return within(dir, path) })
 	if kind == nothing || i < 0 || exists(path) {
@@ -91,39 +91,23 @@ func (g *guard) makePlaceholder(path string, kind placeholder) {
 	}
 	defer root.Close()
 	name, _ := filepath.Rel(g.writable[i], path)
-	var missing []string // innermost first
-	for step := path; !exists(step); step = filepath.Dir(step) {
-		missing = append(missing, step)
-	}
 	if kind == emptyFolder {
-		err = root.MkdirAll(name, 0o755)
+		_ = root.MkdirAll(name, 0o755) // Where the host cannot make it, a command cannot either.
 	} else {
-		err = makeFile(root, name)
-	}
-	if err == nil {
-		g.made = append(missing, g.made...)
+		_ = makeFile(root, name)
 	}
 }
 
-// tidy removes the placeholders that are still empty.
-func (g *guard) tidy() {
-	for _, path := range g.made {
-		if info, err := os.Lstat(path); err == nil && resolve(path) == path && (info.IsDir() || info.Size() == 0) {
-			_ = os.Remove(path)
-		}
-	}
-	g.made = nil
-}
-
-// pins returns what a new process of the session must have mounted.
-func (w *GitWatch) pins() []bind {
+// pins returns what a new process of the session must have mounted. It also returns the
+// .git files of the worktrees, which git would forget if a private /tmp hid them.
+func (w *GitWatch) pins() (pins []bind, worktrees []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.guarding {
 		w.guarding = true
 		w.guard.refresh()
 	}
-	return w.guard.pins
+	return w.guard.pins, w.worktrees
 }
 
 // mendPins puts back, in the session's processes, the pins that have come off.
@@ -144,8 +128,11 @@ func (w *GitWatch) mendPins() {
 
 // pinnedNames returns the last part of each path that a session cannot change, in lower case.
 func (s *Sandbox) pinnedNames(session string) (names []string) {
+	var watches []*GitWatch
 	s.mu.Lock()
-	watches := slices.Collect(maps.Values(s.session(session).git))
+	if state := s.sessions[session]; state != nil {
+		watches = slices.Collect(maps.Values(state.git))
+	}
 	s.mu.Unlock()
 	for _, w := range watches {
 		w.mu.Lock()

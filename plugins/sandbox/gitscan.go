@@ -40,6 +40,7 @@ type gitScan struct {
 	controls []control
 	// redirects are files named commondir in the git folders of repositories, as opposed to worktrees.
 	redirects []string
+	worktrees []string        // their .git files
 	seen      map[string]bool // the tops of repositories
 }
 
@@ -96,6 +97,10 @@ func (s *gitScan) repository(top string) {
 	if err != nil || s.seen[resolve(top)] {
 		return
 	}
+	isNested := top != s.workspace && top != s.top
+	if isNested && info.IsDir() && !exists(filepath.Join(dotGit, "HEAD")) {
+		return // It is what `rm -r` left of a repository, and may now be removed.
+	}
 	s.seen[resolve(top)] = true
 	if !info.IsDir() {
 		s.config(control{path: dotGit})
@@ -114,58 +119,84 @@ func (s *gitScan) repository(top string) {
 // maxIncludes bounds the config files that are read for one git folder.
 const maxIncludes = 32
 
-// folder records a git folder, with those of its worktrees and submodules.
+// folder records a git folder, with those of its worktrees and submodules. top is its working tree.
 func (s *gitScan) folder(dir, top string, depth int) {
 	if redirect := filepath.Join(dir, "commondir"); s.text(redirect) != "" {
 		s.redirects = append(s.redirects, redirect)
 	}
-	main := filepath.Join(dir, "config")
-	config := s.config(control{main, emptyFile, dir})
-	perWorktree := nothing
-	if strings.Contains(strings.ToLower(config), "worktreeconfig") {
-		perWorktree = emptyFile
+	configs := s.configs(dir)
+	if own := s.box.pathsIn(configs[0], "worktree", dir); depth > 0 && len(own) > 0 {
+		top = own[0]
 	}
-	files := []string{main, filepath.Join(dir, "config.worktree")}
-	for _, entry := range readDir(filepath.Join(dir, "worktrees")) {
-		own := filepath.Join(dir, "worktrees", entry.Name())
-		files = append(files, filepath.Join(own, "config.worktree"))
-		s.controls = append(s.controls, control{path: filepath.Join(own, "commondir")})
-		if strings.TrimSpace(readSmall(filepath.Join(own, "commondir"))) != "../.." { // what git writes
-			s.text(filepath.Join(own, "commondir"))
-		}
-	}
-	included := len(files)
 	hooks := []string{filepath.Join(dir, "hooks")}
-	for i := 0; i < min(len(files), included+maxIncludes); i++ {
-		text := config
-		switch {
-		case i >= included:
-			text = s.config(control{files[i], emptyFile, dir})
-		case i > 0:
-			text = s.config(control{files[i], perWorktree, filepath.Dir(files[i])})
-		}
-		files = append(files, s.box.pathsIn(text, "path", filepath.Dir(files[i]))...)
+	for _, text := range configs {
 		hooks = append(hooks, s.box.pathsIn(text, "hooksPath", top)...)
 	}
 	if global := s.box.userGit(s.workspace).hooks; global != "" && depth == 0 {
 		hooks = append(hooks, under(top, global))
 	}
 	for _, folder := range hooks {
-		s.controls = append(s.controls, control{folder, emptyFolder, dir})
-		s.hooks(folder)
+		s.hooks(folder, dir)
+		if filepath.Base(folder) == "_" { // Husky's hooks only run those in the folder above.
+			s.hooks(filepath.Dir(folder), dir)
+		}
 	}
 	s.modules(filepath.Join(dir, "modules"), top, depth+1)
 }
 
-// hooks records each hook without reading it.
-func (s *gitScan) hooks(folder string) {
+// configs records the config files of a git folder and its worktrees. It returns their texts, the main one first.
+func (s *gitScan) configs(dir string) (texts []string) {
+	var included []string
+	read := func(c control) {
+		text := s.config(c)
+		texts = append(texts, text)
+		included = append(included, s.box.pathsIn(text, "path", filepath.Dir(c.path))...)
+	}
+	read(control{filepath.Join(dir, "config"), emptyFile, dir})
+	perWorktree := nothing
+	if strings.Contains(strings.ToLower(texts[0]), "worktreeconfig") {
+		perWorktree = emptyFile
+	}
+	read(control{filepath.Join(dir, "config.worktree"), perWorktree, dir})
+	for _, entry := range readDir(filepath.Join(dir, "worktrees")) {
+		own := filepath.Join(dir, "worktrees", entry.Name())
+		s.worktree(own)
+		read(control{filepath.Join(own, "config.worktree"), perWorktree, own})
+	}
+	for i := 0; i < min(len(included), maxIncludes); i++ { // Each may include more.
+		read(control{included[i], emptyFile, dir})
+	}
+	return texts
+}
+
+// worktree records the git folder that a worktree has to itself.
+func (s *gitScan) worktree(own string) {
+	common := filepath.Join(own, "commondir")
+	s.controls = append(s.controls, control{path: common})
+	if strings.TrimSpace(readSmall(common)) != "../.." { // what git writes
+		s.text(common)
+	}
+	dotGit := under(own, strings.TrimSpace(readSmall(filepath.Join(own, "gitdir"))))
+	if gitDir(filepath.Dir(dotGit)) == own {
+		s.worktrees = append(s.worktrees, resolve(dotGit))
+	}
+}
+
+// hooks records a folder of hooks without reading them. owner is the git folder that obeys them.
+func (s *gitScan) hooks(folder, owner string) {
+	s.controls = append(s.controls, control{folder, emptyFolder, owner})
 	entries := readDir(folder)
 	if len(entries) == maxEntries { // There may be more.
 		s.files[folder] = stamp(folder)
 	}
 	for _, entry := range entries {
-		if path := filepath.Join(folder, entry.Name()); !strings.HasSuffix(path, ".sample") && !entry.IsDir() {
-			s.files[path] = stamp(path)
+		path := filepath.Join(folder, entry.Name())
+		if strings.HasSuffix(path, ".sample") || entry.IsDir() {
+			continue
+		}
+		s.files[path] = stamp(path)
+		if entry.Type() == fs.ModeSymlink {
+			s.controls = append(s.controls, control{path: path})
 		}
 	}
 }

@@ -18,11 +18,12 @@ type GitWatch struct {
 	session   string
 	workspace string
 
-	mu       sync.Mutex
-	scanner  *gitScanner // nil until the first scan
-	files    map[string]fingerprint
-	guard    guard
-	guarding bool // a process has been given the guard's pins
+	mu        sync.Mutex
+	scanner   *gitScanner // nil until the first scan
+	files     map[string]fingerprint
+	worktrees []string
+	guard     guard
+	guarding  bool // a process has been given the guard's pins
 }
 
 // WatchGit returns the session's watch over a workspace that passed
@@ -53,7 +54,7 @@ func (w *GitWatch) begin() {
 	repo := w.box.repositoryAround(w.workspace)
 	w.scanner = newGitScanner(w.box, w.workspace, repo.top)
 	found := w.scanner.scan()
-	w.files = found.files
+	w.files, w.worktrees = found.files, found.worktrees
 	w.guard = guard{writable: w.box.absolute(w.workspace, repo.common), controls: found.controls}
 }
 
@@ -71,7 +72,7 @@ func (w *GitWatch) Report() string {
 	if undone != nil {
 		found = w.scanner.scan()
 	}
-	w.files = found.files
+	w.files, w.worktrees = found.files, found.worktrees
 	var git, settings []string
 	for _, files := range []map[string]fingerprint{before, w.files} {
 		for path := range files {
@@ -107,14 +108,10 @@ func (w *GitWatch) remove(path string) bool {
 	return false
 }
 
-// end returns the last report, and leaves the workspace as it was.
+// end returns the last report.
 func (w *GitWatch) end() string {
 	w.begin()
-	report := w.Report()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.guard.tidy()
-	return report
+	return w.Report()
 }
 
 // Controls reports whether writing a path, which starts at the workspace, could make git run a

@@ -107,8 +107,6 @@ func (k *keeper) obey(socket *os.File, files []*os.File) {
 	case o.Kill != nil:
 		o.Kill.kill()
 		l.answer(answer{}, nil)
-	case o.Pin != nil:
-		l.answer(answer{}, pinIn(int(files[0].Fd()), o.Pin))
 	case o.Diagnose:
 		if diagnostics, err := newDiagnostics(); err != nil {
 			l.answer(answer{}, err)
@@ -118,9 +116,11 @@ func (k *keeper) obey(socket *os.File, files []*os.File) {
 	case o.Listen != "":
 		listener, err := net.Listen("tcp", o.Listen)
 		answerWithSocket(l, listener, err)
-	default:
+	case o.Dial != "":
 		conn, err := net.Dial("tcp", o.Dial)
 		answerWithSocket(l, conn, err)
+	default:
+		l.answer(answer{}, pinIn(int(files[0].Fd()), o.Pin))
 	}
 	_ = l.Close()
 }
@@ -174,9 +174,9 @@ func (k *keeper) start(l *line, o *startOrder, files []*os.File) bool {
 }
 
 func (o *startOrder) command(files []*os.File) *exec.Cmd {
-	cmd := &exec.Cmd{Path: o.Path, Dir: o.Dir, Args: convert[string](o.Args), Env: convert[string](o.Env)}
-	if o.Terminal != nil {
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setctty: true, Ctty: *o.Terminal}
+	cmd := &exec.Cmd{Path: o.Path, Dir: o.Dir, Args: o.Args, Env: o.Env}
+	if o.Terminal >= 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setctty: true, Ctty: o.Terminal}
 	}
 	for fd, given := range o.Files {
 		var f *os.File

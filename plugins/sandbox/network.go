@@ -64,10 +64,9 @@ var ErrNobodyToAsk = errors.New("there is nobody to ask")
 type gate struct {
 	box     *Sandbox
 	session string
-	life    context.Context // ends with the session
-	end     context.CancelFunc
 
 	mu        sync.Mutex
+	waiting   int                  // the connections that await an answer
 	questions map[string]*question // by host; those that are open or answered
 	open      []string             // the hosts of those that are open
 	remarks   []string             // for the next observation
@@ -77,6 +76,7 @@ type question struct {
 	answered chan struct{}
 	allowed  bool
 	refusal  string
+	withdraw context.CancelFunc
 }
 
 // Limits on what a hostile page or command can make the host keep, and the user answer.
@@ -92,7 +92,6 @@ func (s *Sandbox) gate(session string) *gate {
 	state := s.session(session)
 	if state.gate == nil {
 		state.gate = &gate{box: s, session: session, questions: map[string]*question{}}
-		state.gate.life, state.gate.end = context.WithCancel(context.Background())
 	}
 	return state.gate
 }
@@ -103,12 +102,19 @@ func (g *gate) permit(ctx context.Context, q Question) bool {
 	g.mu.Lock()
 	asked := g.questions[q.Host]
 	if asked == nil && len(g.open) < maxOpenQuestions && len(g.questions) < maxQuestions {
-		asked = &question{answered: make(chan struct{})}
+		life, withdraw := context.WithCancel(context.Background())
+		asked = &question{answered: make(chan struct{}), withdraw: withdraw}
 		g.questions[q.Host] = asked
 		g.open = append(g.open, q.Host)
-		go g.ask(q, asked)
+		go g.ask(life, q, asked)
 	}
+	g.waiting++
 	g.mu.Unlock()
+	defer func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.waiting--
+	}()
 	if asked == nil {
 		g.remark("[The sandbox refused a connection to " + q.Host + ", because there have been too many questions about hosts.]")
 		return false
@@ -118,20 +124,32 @@ func (g *gate) permit(ctx context.Context, q Question) bool {
 	case <-ctx.Done():
 		return false
 	}
-	if !asked.allowed {
+	if !asked.allowed && asked.refusal != "" {
 		g.remark(asked.refusal)
 	}
 	return asked.allowed
 }
 
-func (g *gate) ask(q Question, asked *question) {
+// withdraw takes back the open questions, once no process is left that could want an answer.
+func (g *gate) withdraw() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, host := range g.open {
+		g.questions[host].withdraw()
+	}
+}
+
+func (g *gate) ask(life context.Context, q Question, asked *question) {
 	defer close(asked.answered)
+	defer asked.withdraw()
 	err := ErrNobodyToAsk
 	if ask := g.box.config.Ask; ask != nil {
-		asked.allowed, err = ask(g.life, g.session, q)
+		asked.allowed, err = ask(life, g.session, q)
 	}
 	asked.allowed = asked.allowed && err == nil
-	asked.refusal = q.refusal(err)
+	if life.Err() == nil {
+		asked.refusal = q.refusal(err)
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.open = slices.DeleteFunc(g.open, func(host string) bool { return host == q.Host })
@@ -174,16 +192,12 @@ var errNotAllowed = errors.New("it is not allowed")
 // up, since a name can itself carry data away.
 func (g *gate) addresses(ctx context.Context, host, port string) ([]netip.Addr, error) {
 	refusal := fmt.Errorf("%.300s: %w", net.JoinHostPort(host, port), errNotAllowed)
-	number, err := strconv.ParseUint(port, 10, 16)
-	if err != nil || len(host) > 253 || strings.ContainsAny(host, "*/") || hosts.Check(net.JoinHostPort(host, port)) != nil {
+	number, ok := checkTarget(host, port)
+	if !ok {
 		return nil, refusal
 	}
-	rules, name := g.box.openHosts(), host
-	literal, err := netip.ParseAddr(host)
-	switch isAddress := err == nil; {
-	case host == "localhost" || isAddress && !hosts.IsPublic(literal): // The question is about the address and port, below.
-		name = ""
-	case !rules.AllowHost(host, port) && !g.permit(ctx, Question{Host: host}):
+	rules := g.box.openHosts()
+	if !isPrivate(host) && !rules.AllowHost(host, port) && !g.permit(ctx, Question{Host: host}) {
 		return nil, refusal
 	}
 	found, err := g.box.lookup(ctx, "ip", host)
@@ -191,18 +205,45 @@ func (g *gate) addresses(ctx context.Context, host, port string) ([]netip.Addr, 
 		return nil, err
 	}
 	open := slices.DeleteFunc(slices.Clone(found), func(addr netip.Addr) bool { return !rules.AllowAddress(host, port, addr.Unmap()) })
-	first := slices.MinFunc(found, netip.Addr.Compare).Unmap()
-	switch {
-	case len(open) > 0:
-		return open, nil
-	case first.IsLoopback() && name == "":
-		if g.permitLoopback(ctx, uint16(number)) {
-			return slices.DeleteFunc(found, func(addr netip.Addr) bool { return !addr.IsLoopback() }), nil
-		}
-	case g.permit(ctx, Question{Host: netip.AddrPortFrom(first, uint16(number)).String(), Name: name}):
-		return []netip.Addr{first}, nil
+	if len(open) == 0 {
+		open = g.permitPrivate(ctx, host, number, found)
 	}
-	return nil, refusal
+	if len(open) == 0 {
+		return nil, refusal
+	}
+	return open, nil
+}
+
+// checkTarget refuses what is no single host, since the user's answer becomes a rule.
+func checkTarget(host, port string) (number uint16, ok bool) {
+	n, err := strconv.ParseUint(port, 10, 16)
+	isOneHost := len(host) <= 253 && !strings.ContainsAny(host, "*/")
+	return uint16(n), err == nil && isOneHost && hosts.Check(net.JoinHostPort(host, port)) == nil
+}
+
+// isPrivate reports whether a host is plainly not on the internet.
+func isPrivate(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && !hosts.IsPublic(addr)
+}
+
+// permitPrivate asks about one port of a host's private addresses, and returns those that it opens.
+func (g *gate) permitPrivate(ctx context.Context, host string, port uint16, found []netip.Addr) []netip.Addr {
+	first := slices.MinFunc(found, netip.Addr.Compare).Unmap()
+	if isPrivate(host) && first.IsLoopback() {
+		if !g.permitLoopback(ctx, port) {
+			return nil
+		}
+		return slices.DeleteFunc(found, func(addr netip.Addr) bool { return !addr.IsLoopback() })
+	}
+	q := Question{Host: netip.AddrPortFrom(first, port).String()}
+	if !isPrivate(host) {
+		q.Name = host
+	}
+	if !g.permit(ctx, q) {
+		return nil
+	}
+	return []netip.Addr{first}
 }
 
 // dial connects to the very addresses that were allowed.
@@ -226,26 +267,34 @@ func (g *gate) remark(text string) {
 	}
 }
 
-// waitingFor returns the hosts about which a session's user has yet to answer.
-func (g *gate) waitingFor() []string {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return slices.Clone(g.open)
+// gateOf returns a session's gate, or an empty one if it has none yet.
+func (s *Sandbox) gateOf(session string) *gate {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if state := s.sessions[session]; state != nil && state.gate != nil {
+		return state.gate
+	}
+	return &gate{}
 }
 
-// Asking reports whether a process of the session has a question before the user.
-func (s *Sandbox) Asking(session string) bool { return len(s.gate(session).waitingFor()) > 0 }
+// Asking reports whether a connection of the session waits for the user's answer.
+func (s *Sandbox) Asking(session string) bool {
+	g := s.gateOf(session)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.waiting > 0
+}
 
 // NetworkReport returns lines for an observation: which connections were refused since
 // the last report, and which await the user. It is "" if there is nothing to tell.
 func (s *Sandbox) NetworkReport(session string) string {
-	g := s.gate(session)
+	g := s.gateOf(session)
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	lines := g.remarks
 	g.remarks = nil
-	g.mu.Unlock()
-	if waiting := g.waitingFor(); len(waiting) > 0 {
-		lines = append(lines, "[The user is being asked whether to allow "+strings.Join(waiting, ", ")+".]")
+	if len(g.open) > 0 {
+		lines = append(lines, "[The user is being asked whether to allow "+strings.Join(g.open, ", ")+".]")
 	}
 	return strings.Join(lines, "\n")
 }

@@ -294,3 +294,30 @@ func FuzzPathsIn(f *testing.F) {
 		}
 	})
 }
+
+func TestAQuestionEndsWithTheLastProcessAndBlocksNoSignal(t *testing.T) {
+	t.Parallel()
+	target, ended := newSite(t), make(chan struct{})
+	s := withNamespaces.box(t, Config{Ask: func(ctx context.Context, _ string, _ Question) (bool, error) {
+		<-ctx.Done()
+		close(ended)
+		return false, ctx.Err()
+	}})
+	out := works(t, s, Options{Session: "s", Workspace: t.TempDir()}, "curl -s --max-time 0.5 localhost:"+target.port+" || echo $?")
+	if <-ended; out != "28\n" || target.visits.Load() > 0 {
+		t.Errorf("curl ended with %q, not with its own timeout", out)
+	}
+}
+
+func TestAPortIsFreeOnceTheUsersServerHasGone(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "curl")
+	server := httptest.NewServer(http.NotFoundHandler())
+	s, o := withNamespaces.box(t, Config{Hosts: []string{"localhost"}}), Options{Session: "s", Workspace: t.TempDir()}
+	_, say := background(t, s, o, "echo; while read; do curl -s -o /dev/null "+server.URL+"; echo $?; done")
+	if got := say(""); got != "0\n" {
+		t.Errorf("curl ended with %s", got)
+	}
+	server.Close()
+	eventually(t, "nothing listens there", func() bool { return say("") == "7\n" })
+}

@@ -1,7 +1,7 @@
 package sandbox
 
 import (
-	"encoding/json"
+	"encoding/gob"
 	"errors"
 	"io"
 	"net"
@@ -12,31 +12,31 @@ import (
 )
 
 // The host talks to a cell's helper in orders. Each has a connection of its own, which
-// is handed over on the control socket with the order's files. Each answer is JSON after files.
+// is handed over on the control socket with the order's files. Each answer follows its files.
+// They are in gob, as paths and arguments need not be the UTF-8 that JSON wants.
 
 // order asks for one thing.
 type order struct {
 	// Start starts a process, with the order's files. The first answer's files are its pidfd, its
 	// mount namespace and perhaps its held calls. A second answer comes when it has ended.
-	Start *startOrder `json:",omitempty"`
+	Start *startOrder
 	// Kill ends a process with its descendants.
-	Kill *lineage `json:",omitempty"`
+	Kill *lineage
 	// Pin adds to the mount namespace that is the order's file.
-	Pin []bind `json:",omitempty"`
+	Pin []bind
 	// Listen and Dial are TCP addresses in the cell. The answer's file is the socket.
-	Listen, Dial string `json:",omitempty"`
+	Listen, Dial string
 	// Diagnose asks for the socket that [listeners] needs.
-	Diagnose bool `json:",omitempty"`
+	Diagnose bool
 }
 
 type startOrder struct {
 	Path, Dir string
-	// Args and Env need not be UTF-8, which JSON's strings must be.
-	Args, Env [][]byte
+	Args, Env []string
 	// Files says which of the process's descriptors get one of the order's files.
 	Files []bool
-	// Terminal is the descriptor of its controlling terminal, if it has one.
-	Terminal *int
+	// Terminal is the descriptor of its controlling terminal, or -1.
+	Terminal int
 	Rules    *confinement
 }
 
@@ -47,9 +47,9 @@ type lineage struct {
 }
 
 type answer struct {
-	Error  string             `json:",omitempty"`
-	Family lineage            `json:",omitzero"`
-	Status syscall.WaitStatus `json:",omitempty"`
+	Error  string
+	Family lineage
+	Status syscall.WaitStatus
 }
 
 const maxOrderFiles = 16
@@ -57,7 +57,8 @@ const maxOrderFiles = 16
 // line is one end of a connection between the host and a helper.
 type line struct {
 	*net.UnixConn
-	decoder *json.Decoder
+	decoder *gob.Decoder
+	encoder *gob.Encoder
 }
 
 // newLine takes over a socket.
@@ -67,7 +68,7 @@ func newLine(socket *os.File) (*line, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &line{conn.(*net.UnixConn), json.NewDecoder(conn)}, nil
+	return &line{conn.(*net.UnixConn), gob.NewDecoder(conn), gob.NewEncoder(conn)}, nil
 }
 
 // linePair returns a connection, and its other end as a file.
@@ -116,7 +117,7 @@ func (l *line) receiveFiles() (files []*os.File, err error) {
 	return files, nil
 }
 
-func (l *line) send(value any) error { return json.NewEncoder(l).Encode(value) }
+func (l *line) send(value any) error { return l.encoder.Encode(value) }
 
 // answer sends the first answer to an order, and closes its files.
 func (l *line) answer(a answer, err error, files ...*os.File) {
@@ -149,12 +150,4 @@ func closeAll(files []*os.File) {
 	for _, f := range files {
 		_ = f.Close()
 	}
-}
-
-func convert[To, From ~string | ~[]byte](from []From) []To {
-	to := make([]To, len(from))
-	for i, value := range from {
-		to[i] = To(value)
-	}
-	return to
 }

@@ -41,7 +41,20 @@ func (s *Sandbox) Check(workspace string) (string, error) {
 			return "", core.Errorf(core.ErrDenied, "the workspace %s lies inside %s, which holds ohfw's settings or store"+remedy, workspace, path)
 		}
 	}
+	if workspace != dir {
+		s.aliases.Store(workspace, dir)
+	}
 	return dir, nil
+}
+
+// namesOf returns the other paths by which a workspace has been named.
+func (s *Sandbox) namesOf(workspace string) (names []string) {
+	for name, dir := range s.aliases.Range {
+		if dir == workspace {
+			names = append(names, name.(string))
+		}
+	}
+	return names
 }
 
 // Holds reports whether the real folder dir holds path, or a link on the way to it.

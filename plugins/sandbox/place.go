@@ -1,8 +1,8 @@
 package sandbox
 
 import (
+	"crypto/rand"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -13,7 +13,6 @@ type place struct {
 	once sync.Once
 	err  error
 	home string // their home folder, which holds their caches
-	bin  string // a folder that goes first on their PATH, if any
 }
 
 func placeKey(workspace, apart string) string { return workspace + "\x00" + apart }
@@ -53,19 +52,27 @@ func (s *Sandbox) furnish(p *place, workspace string) error {
 			_ = root.Symlink(target, name)
 		}
 	}
-	files := s.gitFiles(workspace)
-	maps.Copy(files, s.mirrorFiles())
+	user := s.userGit(workspace)
+	files := s.mirrorFiles()
+	files[".config/git/config"] = user.config + "[include]\n\tpath = " + filepath.Base(pinnedConfig) + "\n"
+	files[".config/git/ignore"] = readSmall(user.ignores)
 	for name, text := range files {
-		_ = root.MkdirAll(filepath.Dir(name), 0o700)
-		_ = root.Remove(name)
-		if f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700); err == nil {
-			_, _ = f.WriteString(text)
-			_ = f.Close()
-		}
+		replaceFile(root, name, text)
 	}
-	if files[subfolderBin+"/git"] != "" {
-		p.bin = filepath.Join(p.home, subfolderBin)
+	if s.isSubfolder(workspace) {
 		s.refreshIndex(workspace)
 	}
 	return nil
+}
+
+// replaceFile gives a file in a home folder its text, in one step.
+func replaceFile(home *os.Root, name, text string) {
+	if readSmall(filepath.Join(home.Name(), name)) == text {
+		return
+	}
+	fresh := name + "." + rand.Text()
+	_ = home.MkdirAll(filepath.Dir(name), 0o700)
+	if home.WriteFile(fresh, []byte(text), 0o700) != nil || home.Rename(fresh, name) != nil {
+		_ = home.Remove(fresh)
+	}
 }

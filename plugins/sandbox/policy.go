@@ -24,7 +24,7 @@ type grant struct {
 	Access access
 }
 
-// confinement is what holds one process. It is sent to a cell's helper as JSON.
+// confinement is what holds one process. It is sent to a cell's helper.
 type confinement struct {
 	Grants      []grant
 	Network     network
@@ -50,6 +50,7 @@ type policy struct {
 	workspace string
 	hidden    []string // real paths that no wider grant includes
 	named     []string // real paths that were asked for, whole or in part
+	stubs     []string // files that must seem to be there, if a cover hides them
 	links     []string // the names under which they were asked for
 }
 
@@ -138,8 +139,9 @@ func (s *Sandbox) policy(o Options, program, temp string, inCell bool) (*policy,
 	if err != nil {
 		return nil, err
 	}
-	p.home, p.bin, p.MaxMemory = place.home, place.bin, s.config.MaxMemory
+	p.home, p.MaxMemory = place.home, s.config.MaxMemory
 	p.named = append(p.named, p.workspace)
+	p.links = append(p.links, s.namesOf(p.workspace)...)
 	p.Grants = append(p.Grants, grant{p.workspace, write}, grant{place.home, write}, grant{"/dev/shm", share})
 	p.Grants = append(p.Grants, s.repositoryGrants(p.workspace)...)
 	p.Grants = append(p.Grants, grant{resolve(s.goDownloads()), read})

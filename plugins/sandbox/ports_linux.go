@@ -23,14 +23,14 @@ type ports struct {
 	diagnostics *os.File              // of the cell's network
 	inside      map[uint16]netip.Addr // the cell's listeners, as last seen
 	exported    map[uint16]net.Listener
-	imported    map[netip.AddrPort]bool
+	imported    map[netip.AddrPort]net.Listener
 }
 
 // maxExported bounds the machine's ports that one cell takes.
 const maxExported = 64
 
 func watchPorts(c *cell, g *gate, diagnostics *os.File) *ports {
-	p := &ports{cell: c, gate: g, diagnostics: diagnostics, awake: make(chan struct{}, 1), exported: map[uint16]net.Listener{}, imported: map[netip.AddrPort]bool{}}
+	p := &ports{cell: c, gate: g, diagnostics: diagnostics, awake: make(chan struct{}, 1), exported: map[uint16]net.Listener{}, imported: map[netip.AddrPort]net.Listener{}}
 	go p.watch()
 	return p
 }
@@ -54,7 +54,7 @@ func (p *ports) keepLooking() {
 }
 
 // watch looks at the cell's listeners after each call to listen. The kernel tells nobody
-// when one closes, so it goes on looking, once a second, while the cell has a server.
+// when one closes, so it goes on looking, once a second, while any port is joined.
 func (p *ports) watch() {
 	defer p.diagnostics.Close()
 	var next <-chan time.Time
@@ -69,16 +69,26 @@ func (p *ports) watch() {
 			pause = min(4*pause, time.Second)
 		}
 		next = nil
-		if serving := p.look(); serving || pause < time.Second || p.always.Load() {
+		inUse := p.look()
+		if inUse || pause < time.Second || p.always.Load() {
 			next = time.After(pause)
 		}
 	}
 }
 
-// look exports the cell's servers, and reports whether it has any.
+// look exports the cell's servers, and frees the ports of servers that have gone. It reports whether any port is joined.
 func (p *ports) look() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if len(p.imported) > 0 {
+		outside := machineListeners()
+		for address, listener := range p.imported {
+			if !outside[address.Port()].IsValid() {
+				_ = listener.Close()
+				delete(p.imported, address)
+			}
+		}
+	}
 	p.inside = listeners(p.diagnostics)
 	delete(p.inside, proxyPort)
 	for address := range p.imported {
@@ -95,7 +105,7 @@ func (p *ports) look() bool {
 			p.export(netip.AddrPortFrom(addr, port))
 		}
 	}
-	return len(p.inside) > 0
+	return len(p.inside)+len(p.imported) > 0
 }
 
 func (p *ports) export(server netip.AddrPort) {
@@ -111,7 +121,7 @@ func (p *ports) export(server netip.AddrPort) {
 }
 
 // connecting returns when a process may go on to connect. If it wants a server on the
-// machine's loopback interface, and the user allows that, the server is in the cell by then.
+// machine's loopback interface, and the user has not refused that, the server is in the cell by then.
 func (p *ports) connecting(ctx context.Context, to netip.AddrPort) {
 	const dns = 53 // Resolvers try it over UDP, and are of no use in a cell.
 	port := to.Port()
@@ -126,7 +136,14 @@ func (p *ports) connecting(ctx context.Context, to netip.AddrPort) {
 	if p.has(to) {
 		return
 	}
-	if server, listening := machineListeners()[port]; listening && p.gate.permitLoopback(ctx, port) {
+	server, listening := machineListeners()[port]
+	if !listening {
+		return
+	}
+	// A held call cannot be interrupted. So if the user must think, the connection waits instead.
+	brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
+	if p.gate.permitLoopback(brief, port) || brief.Err() != nil {
 		p.bringIn(to, server)
 	}
 }
@@ -134,10 +151,10 @@ func (p *ports) connecting(ctx context.Context, to netip.AddrPort) {
 func (p *ports) has(address netip.AddrPort) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.inside[address.Port()].IsValid() || p.imported[address]
+	return p.inside[address.Port()].IsValid() || p.imported[address] != nil
 }
 
-// bringIn makes an address in the cell lead to the machine's server on the same port.
+// bringIn makes an address in the cell lead to the machine's server on the same port, if that is allowed.
 func (p *ports) bringIn(address netip.AddrPort, server netip.Addr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -145,8 +162,24 @@ func (p *ports) bringIn(address netip.AddrPort, server netip.Addr) {
 	if err != nil { // Somebody listens there already.
 		return
 	}
-	p.imported[address] = true
-	go relay(p.cell.life, listener, func() (net.Conn, error) { return net.Dial("tcp", netip.AddrPortFrom(server, address.Port()).String()) })
+	p.imported[address] = listener
+	p.wake()
+	go relay(p.cell.life, listener, func() (net.Conn, error) {
+		if !p.gate.permitLoopback(p.cell.life, address.Port()) {
+			p.shutOut(address, listener)
+			return nil, errNotAllowed
+		}
+		return net.Dial("tcp", netip.AddrPortFrom(server, address.Port()).String())
+	})
+}
+
+func (p *ports) shutOut(address netip.AddrPort, listener net.Listener) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_ = listener.Close()
+	if p.imported[address] == listener {
+		delete(p.imported, address)
+	}
 }
 
 // reachable returns the loopback address that stands for "any address".

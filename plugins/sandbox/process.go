@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -50,6 +51,7 @@ type Process struct {
 	box       *Sandbox
 	session   string
 	ownsTemp  bool
+	mayAsk    bool // its connections can raise questions
 	workspace string
 	folder    os.FileInfo // the workspace as it was at the start, if the process is held to it
 	pinnedIn  string      // the workspace whose git controls it has pins for
@@ -183,19 +185,10 @@ func (p *Process) startConfined(cmd *exec.Cmd, o Options, path string) error {
 	if err != nil {
 		return err
 	}
-	rules, err := s.policy(o, path, p.TempDir, cell != nil)
-	if err == nil && cell != nil {
-		err = rules.arrangeView(cmd, path, p.TempDir, s.shared)
-	}
+	rules, err := p.rules(cmd, o, path, cell != nil)
 	if err != nil {
 		cell.leave()
 		return err
-	}
-	if !o.Bare || o.Workspace != "" && len(o.Write) > 0 {
-		watch := s.WatchGit(o.Session, rules.workspace) // before the process can change anything
-		if cell != nil {
-			rules.View.Pins, p.pinnedIn = watch.pins(), rules.workspace
-		}
 	}
 	cmd.Env = append(s.environment(o, rules.home, p.TempDir, rules), cmd.Env...)
 	if cell != nil {
@@ -207,10 +200,34 @@ func (p *Process) startConfined(cmd *exec.Cmd, o Options, path string) error {
 		cell.leave()
 		return fmt.Errorf("starting %s: %w", path, err)
 	}
-	if rules.Network == networkProxied || rules.Network == networkAsked {
+	p.mayAsk = rules.Network == networkProxied || rules.Network == networkAsked
+	if p.mayAsk {
 		watchCalls(p.life, rules.calls, s.gate(o.Session), cell)
 	}
 	return nil
+}
+
+// rules works out the process's confinement, and prepares the folders that go with it.
+func (p *Process) rules(cmd *exec.Cmd, o Options, path string, inCell bool) (*policy, error) {
+	s := p.box
+	rules, err := s.policy(o, path, p.TempDir, inCell)
+	if err != nil {
+		return nil, err
+	}
+	if !o.Bare || o.Workspace != "" && len(o.Write) > 0 {
+		watch := s.WatchGit(o.Session, rules.workspace) // before the process can change anything
+		if inCell {
+			rules.View.Pins, rules.stubs = watch.pins()
+			p.pinnedIn = rules.workspace
+		}
+	}
+	if !o.Bare {
+		s.adaptGit(rules)
+	}
+	if inCell {
+		err = rules.arrangeView(cmd, path, p.TempDir, s.shared)
+	}
+	return rules, err
 }
 
 func (p *Process) makeTemp() error {
@@ -267,10 +284,14 @@ func (p *Process) release() {
 	if p.ownsTemp {
 		removeTemp(p.TempDir)
 	}
-	p.box.mu.Lock()
-	defer p.box.mu.Unlock()
-	delete(p.box.running, p)
-	<-p.box.slots
+	s := p.box
+	s.mu.Lock()
+	delete(s.running, p)
+	s.mu.Unlock()
+	<-s.slots
+	if p.mayAsk && !slices.ContainsFunc(s.processes(p.session), func(other *Process) bool { return other.mayAsk }) {
+		s.gateOf(p.session).withdraw()
+	}
 }
 
 // child is a program that the host has started itself, without namespaces.

@@ -86,6 +86,7 @@ type Sandbox struct {
 	userProxy      func(*url.URL) (*url.URL, error)
 	readRegistries sync.Once
 	namespaces     namespaces
+	aliases        sync.Map      // from a workspace as it was named to its real path
 	slots          chan struct{} // holds a token for each program
 
 	mu       sync.Mutex
@@ -233,7 +234,7 @@ func (s *Sandbox) EndSession(id string) (warning string) {
 		return ""
 	}
 	if state.gate != nil {
-		state.gate.end()
+		state.gate.withdraw()
 	}
 	removeTemp(state.temp)
 	for _, watch := range state.git {

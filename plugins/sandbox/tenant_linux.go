@@ -33,9 +33,9 @@ func (c *cell) start(cmd *exec.Cmd, rules *confinement) (program, error) {
 		s.finish(0)
 		return nil, err
 	}
-	o := &startOrder{Path: cmd.Path, Dir: cmd.Dir, Args: convert[[]byte](cmd.Args), Env: convert[[]byte](cmd.Env), Rules: rules}
+	o := &startOrder{Path: cmd.Path, Dir: cmd.Dir, Args: cmd.Args, Env: cmd.Env, Terminal: -1, Rules: rules}
 	if cmd.SysProcAttr != nil && cmd.SysProcAttr.Setctty {
-		o.Terminal = &cmd.SysProcAttr.Ctty
+		o.Terminal = cmd.SysProcAttr.Ctty
 	}
 	var files []*os.File
 	for _, f := range append(all, cmd.ExtraFiles...) {

@@ -66,8 +66,12 @@ func (p *policy) arrangeView(cmd *exec.Cmd, program, temp string, sharedFolders 
 		}
 	}
 	p.View.Binds = outermost(binds)
+	standIns := append(slices.Clip(p.stubs), resolve(cmd.Dir))
+	for _, b := range p.View.Binds {
+		standIns = append(standIns, b.Path)
+	}
 	for _, c := range p.View.Covers {
-		if err := c.furnish(p.View.Binds, append(p.links, program, cmd.Dir), resolve(cmd.Dir)); err != nil {
+		if err := c.furnish(standIns, append(p.links, program, cmd.Dir)); err != nil {
 			return fmt.Errorf("making the sandbox's own %s: %w", c.Path, err)
 		}
 		p.Grants = append(p.Grants, grant{c.Source, write})
@@ -104,10 +108,13 @@ func inheritedFiles(cmd *exec.Cmd) (infos []os.FileInfo) {
 // outermost sorts binds, and leaves out those that add nothing to one around them.
 func outermost(binds []bind) (kept []bind) {
 	slices.SortFunc(binds, func(a, b bind) int {
-		if a.Path == b.Path && a.ReadOnly != b.ReadOnly {
-			return map[bool]int{true: 1, false: -1}[a.ReadOnly]
+		switch {
+		case a.Path != b.Path || a.ReadOnly == b.ReadOnly:
+			return cmp.Compare(a.Path, b.Path)
+		case a.ReadOnly:
+			return 1
 		}
-		return cmp.Compare(a.Path, b.Path)
+		return -1
 	})
 	for _, b := range binds {
 		includes := func(outer bind) bool { return within(outer.Path, b.Path) && (b.ReadOnly || !outer.ReadOnly) }
@@ -118,9 +125,9 @@ func outermost(binds []bind) (kept []bind) {
 	return kept
 }
 
-// furnish makes a cover's mount points, the folder in which the process starts, and the
-// links by which granted paths are known. Commands write a cover, so all goes through a Root.
-func (c cover) furnish(binds []bind, links []string, start string) error {
+// furnish gives a cover empty stand-ins for real paths, such as mount points, and the links
+// by which granted paths are known. Commands write a cover, so all goes through a Root.
+func (c cover) furnish(standIns, links []string) error {
 	if err := os.MkdirAll(c.Source, 0o700); err != nil {
 		return err
 	}
@@ -129,12 +136,12 @@ func (c cover) furnish(binds []bind, links []string, start string) error {
 		return err
 	}
 	defer root.Close()
-	for _, b := range append(slices.Clip(binds), bind{Path: start}) {
-		name, inside := strings.CutPrefix(b.Path, c.Path+"/")
+	for _, path := range standIns {
+		name, inside := strings.CutPrefix(path, c.Path+"/")
 		if !inside {
 			continue
 		}
-		if err := makeLike(root, name, b.Path); err != nil {
+		if err := makeLike(root, name, path); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package mcpserver
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -39,16 +40,7 @@ func (s *Server) ask(ctx context.Context, c *call, question core.Event, request 
 		params.Message = plain.Line("Allow this for the rest of the session: "+question.Content+"?", 1000)
 	}
 	if request.ProtocolVersion() >= roundTrips {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if c.ended {
-			return nil
-		}
-		c.asked = time.AfterFunc(s.cfg.ApprovalTimeout, func() {
-			s.withdraw(c)
-			s.giveUp(question, noAnswer)
-		}).Stop
-		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{approvalKey: params}, RequestState: c.token}
+		return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{approvalKey: params}, RequestState: s.await(c, question)}
 	}
 	waiting, cancel := context.WithTimeout(ctx, s.cfg.ApprovalTimeout)
 	defer cancel()
@@ -65,29 +57,56 @@ func (s *Server) ask(ctx context.Context, c *call, question core.Event, request 
 	return nil
 }
 
-// resume applies the user's reply and returns its call, unless that is no longer asking.
-func (s *Server) resume(params *mcp.CallToolParamsRaw) *call {
-	s.mu.Lock()
-	c := s.byToken[params.RequestState]
-	if c == nil || c.asked == nil || !c.asked() {
-		s.mu.Unlock()
-		return nil
-	}
-	action := c.held
-	s.mu.Unlock()
-	s.withdraw(c)
-	reply, _ := params.InputResponses[approvalKey].(*mcp.ElicitResult)
-	s.decide(action, reply != nil && reply.Action == "accept", "")
-	return c
+// sentQuestion is one with whose answer the client will come back.
+type sentQuestion struct {
+	call   *call
+	action int64
+	timer  *time.Timer
 }
 
-// withdraw notes that a call has no question out any more.
-func (s *Server) withdraw(c *call) {
+// await returns the token with which the client answers this one question.
+func (s *Server) await(c *call, question core.Event) string {
+	token := rand.Text()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.asked = nil
-	if c.ended {
-		delete(s.byToken, c.token)
+	s.sent[token] = &sentQuestion{c, question.About.ID, time.AfterFunc(s.cfg.ApprovalTimeout, func() {
+		if s.take(token) != nil {
+			s.giveUp(question, noAnswer)
+		}
+	})}
+	return token
+}
+
+// take returns a question that is out, once.
+func (s *Server) take(token string) *sentQuestion {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sent := s.sent[token]
+	delete(s.sent, token)
+	return sent
+}
+
+// resume applies the user's reply and returns its call, unless the question is no longer out.
+func (s *Server) resume(params *mcp.CallToolParamsRaw) *call {
+	sent := s.take(params.RequestState)
+	if sent == nil {
+		return nil
+	}
+	sent.timer.Stop()
+	reply, _ := params.InputResponses[approvalKey].(*mcp.ElicitResult)
+	s.decide(sent.action, reply != nil && reply.Action == "accept", "")
+	return sent.call
+}
+
+// dropQuestions rejects what a call that has ended did not get to ask.
+func (s *Server) dropQuestions(c *call) {
+	for {
+		select {
+		case question := <-c.question:
+			s.giveUp(question, noAnswer)
+		default:
+			return
+		}
 	}
 }
 

@@ -32,14 +32,10 @@ type call struct {
 	cancel   context.CancelFunc
 	admit    func()
 	progress chan string     // dropped while the client lags
-	question chan core.Event // the verdict that holds the action
+	question chan core.Event // the verdicts that hold its action, or a question about the network
 	done     chan *mcp.CallToolResult
 
-	// Guarded by Server.mu.
-	action int64
-	held   int64       // the action that its last question was about
-	asked  func() bool // set while a question is out; it stops the question's timer
-	ended  bool        // it has its result
+	action int64 // guarded by Server.mu
 }
 
 // watch passes progress and questions to their calls, until the session ends. It never waits for the client.
@@ -58,15 +54,13 @@ func (s *Server) watch(events iter.Seq2[core.Event, error]) error {
 			c = s.byID[slices.Min(slices.Collect(maps.Keys(s.byID)))]
 		}
 		if asks && c != nil {
-			c.held = e.About.ID
+			offer(c.question, e)
 		}
 		s.mu.Unlock()
 		switch {
 		case !e.About.Valid:
 		case asks && c == nil:
 			s.giveUp(e, "it needs approval, and belongs to no call in which the user could be asked")
-		case asks:
-			offer(c.question, e)
 		case c != nil && e.Observation == stream.KindProgress:
 			offer(c.progress, e.Content)
 		}
@@ -85,8 +79,8 @@ func offer[T any](to chan T, value T) {
 func (s *Server) start(tool registry.Tool, args core.Object) *call {
 	ctx, cancel := context.WithCancel(s.ctx)
 	c := &call{
-		token: rand.Text(), tool: tool, cancel: cancel, admit: sync.OnceFunc(s.admit), action: core.NoID, held: core.NoID,
-		progress: make(chan string, 256), question: make(chan core.Event, 1), done: make(chan *mcp.CallToolResult, 1),
+		token: rand.Text(), tool: tool, cancel: cancel, admit: sync.OnceFunc(s.admit), action: core.NoID,
+		progress: make(chan string, 256), question: make(chan core.Event, 16), done: make(chan *mcp.CallToolResult, 1),
 	}
 	s.mu.Lock()
 	s.byToken[c.token] = c
@@ -98,16 +92,10 @@ func (s *Server) start(tool registry.Tool, args core.Object) *call {
 		answer, err := s.cfg.Session.DoEvent(ctx, action)
 		c.admit()
 		s.mu.Lock()
+		delete(s.byToken, c.token)
 		delete(s.byID, c.action)
-		c.ended = true
-		if c.asked == nil || c.held == c.action { // Otherwise the client is yet to come back for the result.
-			delete(s.byToken, c.token)
-		}
-		held, unasked := c.held, c.asked == nil && c.held > c.action
 		s.mu.Unlock()
-		if unasked {
-			s.decide(held, false, core.RemarkUnasked)
-		}
+		s.dropQuestions(c)
 		c.done <- result(answer, err)
 		if ctx.Err() == nil {
 			s.Refresh(ctx) // A plugin's tools may depend on what it has done.

@@ -53,15 +53,16 @@ type Server struct {
 	admitted chan struct{}   // tells the input that the last call is in the log, or never will be
 
 	mu      sync.Mutex
-	byToken map[string]*call // open calls
-	byID    map[int64]*call  // those whose action has been seen in the log
+	byToken map[string]*call         // open calls
+	sent    map[string]*sentQuestion // by their own tokens
+	byID    map[int64]*call          // those whose action has been seen in the log
 }
 
 // New returns a server. It starts nothing.
 func New(cfg Config) *Server {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.ApprovalTimeout = cmp.Or(cfg.ApprovalTimeout, 5*time.Minute)
-	s := &Server{cfg: cfg, admitted: make(chan struct{}, 1), byToken: map[string]*call{}, byID: map[int64]*call{}}
+	s := &Server{cfg: cfg, admitted: make(chan struct{}, 1), byToken: map[string]*call{}, sent: map[string]*sentQuestion{}, byID: map[int64]*call{}}
 	s.server = mcp.NewServer(&mcp.Implementation{Name: "ohfw", Version: cmp.Or(cfg.Version, "unknown")}, &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/testenv"
 )
 
@@ -34,4 +35,33 @@ func TestTheClientIsAskedAboutAHost(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnAnswerDecidesOnlyItsOwnQuestion(t *testing.T) {
+	r := start(t, "2026-07-28", &mcp.ClientOptions{
+		Capabilities:   &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{}},
+		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
+	}, 0)
+	question, err := r.client.CallTool(t.Context(), risky("x"))
+	must(t, err)
+	// A background job's question comes while the user thinks.
+	host, err := r.session.Stream().Append(core.NewAction(core.SourceEnvironment, core.KindNetworkAccess, map[string]string{"host": "example.com"}))
+	must(t, err)
+	for range r.session.Events(t.Context(), host.ID) {
+		if len(r.session.Held()) == 2 {
+			break
+		}
+	}
+	reply := risky("x")
+	reply.RequestState, reply.InputResponses = question.RequestState, mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept"}}
+	_, err = r.client.CallTool(t.Context(), reply)
+	must(t, err)
+	for e := range r.session.Events(t.Context(), host.ID) {
+		if e.Requested() == core.StateUserConfirmed {
+			if e.About.ID == host.ID {
+				t.Error("the answer opened the host")
+			}
+			break
+		}
+	}
 }
