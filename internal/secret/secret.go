@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -26,24 +27,39 @@ type Set struct {
 	values atomic.Pointer[[]string]
 }
 
-// Add adds values, ignoring those shorter than MinLength.
+// Add adds values, ignoring those shorter than MinLength. Each line of a value
+// is a secret too, because programs number, indent and pick out lines.
 func (s *Set) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := slices.Clone(s.list())
-	for _, v := range values {
-		if len(v) < MinLength {
-			continue
-		}
-		// A terminal turns line ends into CRLF, and text that quotes JSON escapes them.
-		quoted := rawjson.Quote(v)
-		for _, form := range []string{v, strings.ReplaceAll(v, "\n", "\r\n"), quoted[1 : len(quoted)-1]} {
-			if !slices.Contains(all, form) {
-				all = append(all, form)
+	for _, value := range values {
+		for _, v := range append(lines(value), value) {
+			if len(v) < MinLength {
+				continue
 			}
+			// A terminal turns line ends into CRLF, and text that quotes JSON escapes them.
+			quoted := rawjson.Quote(v)
+			all = append(all, v, strings.ReplaceAll(v, "\n", "\r\n"), quoted[1:len(quoted)-1])
 		}
 	}
+	slices.Sort(all)
+	all = slices.Compact(all)
 	s.values.Store(&all)
+}
+
+// pemBoundary matches the lines around a PEM key. Every key has them, and so does code that reads keys.
+var pemBoundary = regexp.MustCompile(`-----(BEGIN|END) [A-Z0-9 ]+-----`)
+
+// lines returns a value's lines, trimmed. A line also ends at an escaped line
+// end, which is how JSON and variables hold a key.
+func lines(value string) []string {
+	value = strings.NewReplacer(`\r\n`, "\n", `\n`, "\n", "\r", "\n").Replace(value)
+	found := strings.Split(pemBoundary.ReplaceAllString(value, "\n"), "\n")
+	for i, line := range found {
+		found[i] = strings.TrimSpace(line)
+	}
+	return found
 }
 
 func (s *Set) list() []string {

@@ -41,3 +41,24 @@ func TestHideObject(t *testing.T) {
 		t.Fatal(got)
 	}
 }
+
+func TestEachLongLineOfASecretIsHidden(t *testing.T) {
+	const first, second = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC", "BKcwggSjAgEAAoIBAQC7/VJTUt9Us8cK"
+	key := "-----BEGIN PRIVATE KEY-----\n" + first + "\n" + second + "\nAQ==\n-----END PRIVATE KEY-----\n"
+	for name, value := range map[string]string{
+		"PEM":      key,
+		"CRLF":     strings.ReplaceAll(key, "\n", "\r\n"),
+		"indented": strings.ReplaceAll(key, "\n", "\n\t  "),
+		"in JSON":  string(core.Object("").With("private_key", key)),
+	} {
+		var set Set
+		set.Add(value)
+		got := set.Hide("1\t-----BEGIN PRIVATE KEY-----\n2\t" + first + "\n+" + second + "\nkey.pem:AQ==\n")
+		if want := "1\t-----BEGIN PRIVATE KEY-----\n2\t" + Mask + "\n+" + Mask + "\nkey.pem:AQ==\n"; got != want {
+			t.Errorf("%s: got %q", name, got)
+		}
+		if got := set.Hide(value); got != Mask {
+			t.Errorf("%s, whole: got %q", name, got)
+		}
+	}
+}
