@@ -11,16 +11,27 @@ import (
 )
 
 // ask holds the action, with one question that covers every guard that asked.
-func (d *Dispatcher) ask(j *job, asks []verdict, args core.Object) error {
+func (d *Dispatcher) ask(j *job, asks []verdict, args core.Object) (core.Event, error) {
 	var guards, reasons []string
 	for _, v := range asks {
 		guards, reasons = append(guards, v.Guard), append(reasons, cmp.Or(v.Reason, "no reason given"))
 	}
-	question := core.Verdict{Decision: core.Ask, Reason: strings.Join(reasons, "; "), Args: cmp.Or(args, "{}")}
-	if _, err := d.record(j, verdict{Guard: strings.Join(guards, ", "), Verdict: question}); err != nil {
-		return err
+	ask := core.Verdict{Decision: core.Ask, Reason: strings.Join(reasons, "; "), Args: cmp.Or(args, "{}")}
+	question, err := d.record(j, verdict{Guard: strings.Join(guards, ", "), Verdict: ask})
+	if err != nil {
+		return question, err
 	}
-	return d.stream.Sync()
+	return question, d.stream.Sync()
+}
+
+// covers reports whether a question, which may be nil, named every guard that asks now.
+func covers(question *core.Event, asks []verdict) bool {
+	for _, v := range asks {
+		if question == nil || !strings.Contains(", "+question.Extras.String("guard")+", ", ", "+v.Guard+", ") {
+			return false
+		}
+	}
+	return true
 }
 
 // await waits for the user's decision on a held action.
@@ -58,6 +69,10 @@ func (d *Dispatcher) note(e core.Event) {
 	}
 	if e.Asks() {
 		j.question, j.decision = &e, ""
+		select {
+		case <-j.decided(): // A log that is read again may hold the decision on an earlier question.
+		default:
+		}
 	} else if state := e.Requested(); j.held() && (state == core.StateUserConfirmed || state == core.StateUserRejected) {
 		j.decision, j.remark = state, e.Args.String("thought")
 		poke(j.decided())

@@ -175,3 +175,33 @@ func TestARewriteOfALargeNumberIsNotIgnored(t *testing.T) {
 		t.Errorf("got %s, %v", e.Content, err)
 	}
 }
+
+func TestAGuardThatComesWhileAnActionIsHeldAsksToo(t *testing.T) {
+	for name, between := range map[string]func(*session){
+		"in one host":     func(*session) {},
+		"across restarts": func(s *session) { s.crash(); s.open() },
+	} {
+		for _, approve := range []bool{true, false} {
+			synctest.Test(t, func(t *testing.T) {
+				s := start(t, stream.Config{}, guarded(asker))
+				id := s.act("echo", `{"text":"x"}`)
+				s.question(id)
+				late := always("late", core.Verdict{Decision: core.Ask, Reason: "really?"})
+				if err := s.registry.Add(registry.Plugin{Name: "late", Guards: []registry.Guard{late}}); err != nil {
+					t.Fatal(err)
+				}
+				between(s)
+				_ = s.Decide(id, true, "")
+				synctest.Wait()
+				between(s)
+				synctest.Wait()
+				if held := s.Held(); len(held) != 1 || held[0].Content != "sure?; really?" {
+					t.Fatalf("%s: held is %+v", name, held)
+				}
+				_ = s.Decide(id, approve, "")
+				s.answer(id)
+				s.wantLog("echo ask change_agent_state ask change_agent_state " + map[bool]string{true: "echo<0", false: "user_rejected<0"}[approve])
+			})
+		}
+	}
+}

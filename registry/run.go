@@ -23,37 +23,38 @@ func (d *Dispatcher) run(j *job) (core.Event, error) {
 	question := j.question
 	d.mu.Unlock()
 
-	// An action that was held before a restart is judged once it is decided,
-	// by the plugins that are loaded then.
-	asked := j.resumed && question != nil
-	if asked {
+	// approved is the last question to which the user said yes. An action that was
+	// held before a restart is judged once it is decided, by the plugins that are loaded then.
+	var approved *core.Event
+	if j.resumed && question != nil {
 		call.Args = question.Extras.Object("args")
-		if approved, remark := d.await(j); !approved {
+		if yes, remark := d.await(j); !yes {
 			return rejection(remark), nil
 		}
+		approved = question
 	}
-	t := d.registry.current()
-	if err := d.admit(j, t, &call); err != nil {
-		return core.Event{}, err
-	}
-	asks, err := d.judge(j, t, &call, asked)
-	if err != nil {
-		return core.Event{}, err
-	}
-	if len(asks) > 0 && !asked {
-		if err := d.ask(j, asks, call.Args); err != nil {
+	// Plugins may change while the action is held, and then the new guards judge it too.
+	for t := d.registry.current(); ; t = d.registry.current() {
+		if err := d.admit(j, t, &call); err != nil {
 			return core.Event{}, err
 		}
-		if approved, remark := d.await(j); !approved {
+		asks, err := d.judge(j, t, &call, approved != nil)
+		if err != nil {
+			return core.Event{}, err
+		}
+		if covers(approved, asks) {
+			break
+		}
+		question, err := d.ask(j, asks, call.Args)
+		if err != nil {
+			return core.Event{}, err
+		}
+		if yes, remark := d.await(j); !yes {
 			return rejection(remark), nil
 		}
-		if now := d.registry.current(); now != t { // A plugin was reloaded meanwhile.
-			if err := d.admit(j, now, &call); err != nil {
-				return core.Event{}, err
-			}
-			if _, err := d.judge(j, now, &call, true); err != nil {
-				return core.Event{}, err
-			}
+		approved = &question
+		if d.registry.current() == t {
+			break
 		}
 	}
 	return d.handle(j, j.handler.Load(), call)
