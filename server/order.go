@@ -79,8 +79,6 @@ func (s *Server) apply(session *ohfw.Session, o order) (stored core.Event, err e
 	case verbAppend:
 		return session.Append(core.Event{Source: core.SourceUser, Action: o.Kind, Args: o.args, Timeout: o.Timeout})
 	case verbApprove, verbReject:
-		s.deciding.Lock()
-		defer s.deciding.Unlock()
 		return stored, session.Decide(o.Action, o.Verb == verbApprove, o.Remark)
 	case verbPause:
 		return stored, session.Pause()

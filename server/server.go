@@ -54,7 +54,6 @@ type Server struct {
 	keeper   *keeper
 	openings openings
 	digests  digests
-	deciding sync.Mutex // so that only one of two decisions on an action is accepted
 
 	cluster   cluster         // nil unless the store is shared
 	member    context.Context // ends when the server stops taking sessions over
