@@ -17,6 +17,7 @@ type Dispatcher struct {
 	registry  *Registry
 	stream    *stream.Stream
 	workspace string
+	gate      func() error
 	append    func(core.Event) (core.Event, error)
 	intake    *stream.Subscription
 	ctx       context.Context // ends with the stream, or at Close
@@ -38,8 +39,13 @@ type Dispatcher struct {
 // open when the stream was opened: any that may have started is answered interrupted, and one that
 // awaits approval goes on waiting. workspace is passed to handlers.
 func (r *Registry) Attach(ctx context.Context, s *stream.Stream, workspace string) (*Dispatcher, error) {
+	return r.AttachGated(ctx, s, workspace, func() error { return nil })
+}
+
+// AttachGated is like [Registry.Attach], but denies every action for as long as gate fails.
+func (r *Registry) AttachGated(ctx context.Context, s *stream.Stream, workspace string, gate func() error) (*Dispatcher, error) {
 	d := &Dispatcher{
-		registry: r, stream: s, workspace: workspace,
+		registry: r, stream: s, workspace: workspace, gate: gate,
 		jobs: map[int64]*job{}, lanes: map[string]*lane{}, paused: map[string]bool{}, waiters: map[int64]chan core.Event{},
 	}
 	var err error

@@ -62,6 +62,9 @@ func (d *Dispatcher) run(j *job) (core.Event, error) {
 
 // admit finds the call's handler and checks its arguments.
 func (d *Dispatcher) admit(j *job, t *table, call *core.Call) error {
+	if err := d.gate(); err != nil {
+		return core.Errorf(core.ErrDenied, "The action was not run, because %v.", err)
+	}
 	e := t.kinds[call.Kind]
 	if j.handler.Store(e); e == nil {
 		return t.unsupported(call.Kind)
