@@ -35,7 +35,7 @@ func (s *Session) Held() []Approval {
 // Decide approves or rejects a held action. The agent is told the remark on a
 // rejection. For any other action the error wraps [registry.ErrNotHeld].
 func (s *Session) Decide(action int64, approve bool, remark string) error {
-	if err := s.demandSafeguards(); err != nil {
+	if err := s.keepSafeguards(false); err != nil {
 		return err
 	}
 	return s.dispatcher.Decide(action, approve, remark)

@@ -93,14 +93,19 @@ func (h *Host) loadBuiltins() error {
 			return fmt.Errorf("there is no built-in plugin %q; they are %s", name, strings.Join(names, ", "))
 		}
 	}
+	return h.plugins.AddBuiltin(sdk.Plugin{Name: "approval", Guards: h.builtinGuards()})
+}
+
+// builtinGuards returns the guards that the settings call for.
+func (h *Host) builtinGuards() []sdk.Guard {
 	var guards []sdk.Guard
 	if !h.sandbox.Available() {
 		guards = append(guards, h.sandbox.Guard())
 	}
 	if h.settings.Security.ConfirmationMode {
-		guards = append(guards, sdk.Guard{Name: "confirmation_mode", Func: confirm})
+		guards = append(guards, sdk.Guard{Name: "confirmation_mode", Func: h.confirm})
 	}
-	return h.plugins.AddBuiltin(sdk.Plugin{Name: "approval", Guards: guards})
+	return guards
 }
 
 // maskMCPLogins masks stored tokens from the start, since a command outside the sandbox can read them.
@@ -109,11 +114,4 @@ func (h *Host) maskMCPLogins() {
 	for _, server := range h.settings.MCP.Servers {
 		_, _ = logins.Check(mcp.Server(server)) // A fault is reported when the server is used.
 	}
-}
-
-func confirm(_ context.Context, call *sdk.Call) (sdk.Verdict, error) {
-	if core.IsRunnable(call.Kind) {
-		return sdk.Verdict{Decision: core.Ask, Reason: "[security] confirmation_mode is on"}, nil
-	}
-	return sdk.Verdict{Decision: core.Allow}, nil
 }

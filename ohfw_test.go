@@ -236,17 +236,3 @@ func ExampleSession_Run() {
 	fmt.Println(status.Cause, status.Result, status.Iterations)
 	// Output: finished 42 2
 }
-
-func TestATaskDoesNotGoOnWithoutItsSandbox(t *testing.T) {
-	store, settings := stream.NewMemoryStore(), config.Default()
-	settings.Core.MaxIterations = 1
-	cfg := ohfw.Config{Store: store, Settings: &settings, Model: llmtest.New(llmtest.Call("think", `{"thought":"hm"}`))}
-	session := start(t, open(t, cfg), "s")
-	if status, err := session.Run(t.Context(), "Go."); err != nil || status.Cause != agent.CauseLimit || session.Close(t.Context()) != nil {
-		t.Fatal(status, err)
-	}
-	settings.Sandbox.Enabled = false
-	if err := start(t, open(t, cfg), "s").Resume(); !errors.Is(err, ohfw.ErrUnguarded) || !strings.Contains(err.Error(), "the sandbox") {
-		t.Errorf("got %v", err)
-	}
-}

@@ -74,7 +74,10 @@ func (s *Session) start(ctx context.Context, workspace string) (err error) {
 	if s.workspace, err = s.settleWorkspace(ctx, workspace); err != nil {
 		return err
 	}
-	if err := cmp.Or(h.holdPins(s.workspace), s.recallSafeguards(ctx)); err != nil {
+	if err := h.holdPins(s.workspace); err != nil {
+		return err
+	}
+	if s.unlogged, err = stream.UnloggedSafeguards(ctx, h.store, s.ID()); err != nil {
 		return err
 	}
 	if err := h.plugins.StartSession(s.stream, s.workspace); err != nil {
@@ -85,7 +88,7 @@ func (s *Session) start(ctx context.Context, workspace string) (err error) {
 			return err
 		}
 	}
-	if s.dispatcher, err = h.registry.Attach(ctx, s.stream, s.workspace); err != nil {
+	if s.dispatcher, err = h.registry.AttachGated(ctx, s.stream, s.workspace, s.CheckSafeguards); err != nil {
 		return err
 	}
 	if h.settings.EventStream.Has(config.SubscriberAgent) {

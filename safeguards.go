@@ -1,81 +1,129 @@
 package ohfw
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/stream"
+	"github.com/ohfw/ohfw/internal/safeguard"
 )
 
-// ErrUnguarded is wrapped by the error for letting an agent go on with its task
-// in a host that lacks a guard under which the task began. A new message from the
-// user starts a task under the host's own guards.
-var ErrUnguarded = errors.New("the agent's task began under safeguards that are missing now")
-
-const safeguardsKey = "safeguards"
+// ErrUnguarded is wrapped by the error for input to a session whose safeguards
+// this host lacks. [Session.DropSafeguards] lets the session go on without them.
+var ErrUnguarded = errors.New("the session has safeguards that are missing now")
 
 // safeguards names what holds an agent back in this host.
 func (h *Host) safeguards() []string {
-	names := slices.DeleteFunc(h.registry.Guards(), func(name string) bool { return name == h.sandbox.Guard().Name })
+	names := safeguard.Reached( // from the strictest down
+		safeguard.Level{Name: safeguard.NetworkCut, On: h.sandbox.Offline()},
+	)
 	if h.settings.Sandbox.Enabled {
-		names = append(names, "the sandbox")
+		names = append(names, safeguard.Sandbox)
 	}
-	if h.sandbox.Offline() {
-		names = append(names, "[sandbox] network = false")
+	if h.settings.Security.ConfirmationMode {
+		names = append(names, safeguard.Confirmation)
+	}
+	guards := h.registry.Guards()
+	for _, own := range h.builtinGuards() { // The settings above stand for these.
+		if i := slices.Index(guards, own.Name); i >= 0 {
+			guards = slices.Delete(guards, i, i+1)
+		}
+	}
+	for _, name := range guards {
+		names = append(names, safeguard.Guard(name))
 	}
 	return names
 }
 
-// recallSafeguards reads those of the session's current task.
-func (s *Session) recallSafeguards(ctx context.Context) error {
-	stored, err := s.host.store.Bucket(s.ID(), stream.SessionBucket).Get(ctx, safeguardsKey)
-	if s.safeguards = string(stored); errors.Is(err, stream.ErrNotFound) {
-		return nil
+// Safeguards names what the session's agent has worked under, and the user has not
+// dropped: the sandbox, limits on the network, confirmation_mode and each guard.
+func (s *Session) Safeguards() []string {
+	if names, logged := s.stream.Safeguards(); logged {
+		return names
 	}
-	return err
+	return slices.Clone(s.unlogged)
 }
 
-// admit notes the safeguards when the user gives a task, and demands them when
-// the user lets that task go on.
+func (s *Session) missingSafeguards() []string {
+	names := s.Safeguards()
+	if len(names) == 0 {
+		return nil
+	}
+	return without(names, s.host.safeguards())
+}
+
+// without removes from names those that are among others.
+func without(names, others []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(others, name) })
+}
+
+// CheckSafeguards fails with [ErrUnguarded] if this host lacks any of the session's
+// safeguards. The session then runs no action, and can only be paused or stopped.
+func (s *Session) CheckSafeguards() error {
+	missing := s.missingSafeguards()
+	if len(missing) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %.1000s. Use the same settings and plugins as before, or drop those safeguards", ErrUnguarded, strings.Join(missing, ", "))
+}
+
+// DropSafeguards durably records the user's wish to go on without the safeguards
+// that this host lacks, and names them. The session keeps the others.
+func (s *Session) DropSafeguards() ([]string, error) {
+	s.guarding.Lock()
+	defer s.guarding.Unlock()
+	missing := s.missingSafeguards()
+	if len(missing) == 0 {
+		return nil, nil
+	}
+	if err := s.logSafeguards(); err != nil {
+		return nil, err
+	}
+	drop := core.NewObservation(core.KindSafeguardsChanged, "", core.SafeguardsExtras{Dropped: missing})
+	drop.Source = core.SourceUser
+	if _, err := s.stream.Append(drop); err != nil {
+		return nil, err
+	}
+	return missing, s.stream.Sync()
+}
+
+// admit demands the session's safeguards for an event that would set anything to work.
 func (s *Session) admit(e core.Event) error {
-	switch {
-	case e.Source != core.SourceUser:
-	case e.Action == core.KindMessage && s.controller != nil:
-		return s.noteSafeguards()
-	case e.Action == core.KindChangeAgentState:
-		switch e.Requested() {
-		case core.StateRunning, core.StateUserConfirmed, core.StateUserRejected:
-			return s.demandSafeguards()
-		}
+	switch e.Requested() {
+	case core.StateRunning, core.StateUserConfirmed, core.StateUserRejected:
+		return s.keepSafeguards(false)
+	}
+	if e.Action == core.KindMessage || e.NeedsAnswer() {
+		return s.keepSafeguards(e.Action == core.KindMessage)
 	}
 	return nil
 }
 
-func (s *Session) noteSafeguards() error {
+// keepSafeguards demands the session's safeguards. If the agent has a task or is
+// getting one, the host's own become the session's too.
+func (s *Session) keepSafeguards(newTask bool) error {
 	s.guarding.Lock()
 	defer s.guarding.Unlock()
-	now := strings.Join(s.host.safeguards(), "\n")
-	if now == s.safeguards {
+	if err := s.CheckSafeguards(); err != nil {
+		return err
+	}
+	if s.controller == nil || !newTask && s.Status().State == core.StateLoading {
 		return nil
 	}
-	err := s.host.store.Bucket(s.ID(), stream.SessionBucket).Put(s.stream.Context(), safeguardsKey, []byte(now))
-	if err == nil {
-		s.safeguards = now
-	}
-	return err
+	return s.logSafeguards()
 }
 
-func (s *Session) demandSafeguards() error {
-	s.guarding.Lock()
-	defer s.guarding.Unlock()
-	now := s.host.safeguards()
-	missing := slices.DeleteFunc(strings.Split(s.safeguards, "\n"), func(name string) bool { return name == "" || slices.Contains(now, name) })
-	if len(missing) > 0 {
-		return fmt.Errorf("%w: %s. Use the same settings and plugins as before, or send a new message to go on without them", ErrUnguarded, strings.Join(missing, ", "))
+// logSafeguards adds to the log those of the session and the host that it lacks.
+// The caller holds s.guarding.
+func (s *Session) logSafeguards() error {
+	logged, _ := s.stream.Safeguards()
+	added := without(slices.Concat(s.Safeguards(), s.host.safeguards()), logged)
+	if len(added) == 0 {
+		return nil
 	}
-	return nil
+	slices.Sort(added)
+	_, err := s.stream.Append(core.NewObservation(core.KindSafeguardsChanged, "", core.SafeguardsExtras{Added: slices.Compact(added)}))
+	return err
 }

@@ -21,8 +21,8 @@ type Session struct {
 	controller *agent.Controller // nil without the agent_controller subscriber
 	approvals  *stream.Subscription
 
-	guarding   sync.Mutex
-	safeguards string // those of the agent's task, one on each line
+	guarding sync.Mutex // held from a look at the safeguards until the change is appended
+	unlogged []string   // see stream.UnloggedSafeguards
 
 	allowing sync.Mutex // held while the stored hosts are changed
 

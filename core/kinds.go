@@ -50,6 +50,7 @@ const (
 	KindGuardVerdict      = "guard_verdict"
 	KindAgentStateChanged = "agent_state_changed"
 	KindLoopDetection     = "loop_detection"
+	KindSafeguardsChanged = "safeguards_changed"
 )
 
 // IsNotice reports whether actions of this kind go unanswered.
@@ -63,7 +64,8 @@ func IsNotice(kind string) bool {
 }
 
 // IsRunnable reports whether actions of this kind may touch the world outside
-// the session. Every kind that a plugin brings counts.
+// the session. Every kind that a plugin brings counts. It goes by the name
+// alone, so it speaks only for a built-in kind's own handler.
 func IsRunnable(kind string) bool {
 	switch kind {
 	case KindThink, KindRecall, KindTaskTracking, KindDelegate, KindInvokeSkill:
@@ -76,7 +78,7 @@ func IsRunnable(kind string) bool {
 // handle it or answer with it.
 func IsReserved(kind string) bool {
 	switch kind {
-	case KindError, KindUserRejected, KindGuardVerdict, KindAgentStateChanged, KindLoopDetection:
+	case KindError, KindUserRejected, KindGuardVerdict, KindAgentStateChanged, KindLoopDetection, KindSafeguardsChanged:
 		return true
 	}
 	return IsNotice(kind)

@@ -77,6 +77,8 @@ func TestATakeoverWithoutTheGuardsPausesTheAgent(t *testing.T) {
 	must(t, store.Close())
 	eventually(t, "the log says why", func() bool { return len(second.page("s/events?q=safeguards&kind=change_agent_state").Events) == 1 })
 	second.refused(409, "unguarded", "careful", "POST api/sessions/s/resume", "")
+	second.refused(409, "unguarded", "careful", "POST api/sessions/s/messages", `{"content":"Go on without."}`)
+	second.call(202, "POST api/sessions/s/drop-safeguards", "")
 	if got := second.call(200, "POST api/sessions/s/messages?wait=60", `{"content":"Go on without."}`); got.Object("agent").String("cause") != "replied" {
 		t.Errorf("got %s", got)
 	}

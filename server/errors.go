@@ -54,7 +54,7 @@ func (s *Server) explain(r *request, err error) *failure {
 	case errors.Is(err, registry.ErrNotHeld):
 		f = failf(http.StatusConflict, "not_held", "%v; the session's status lists the actions that do", err)
 	case errors.Is(err, ohfw.ErrUnguarded):
-		f = failf(http.StatusConflict, "unguarded", "%v", err)
+		f = failf(http.StatusConflict, "unguarded", "%v with POST api/sessions/%s/drop-safeguards", err, r.session)
 	case errors.Is(err, core.ErrTooLarge):
 		f = failf(http.StatusRequestEntityTooLarge, "too_large", "%v", err)
 	case errors.Is(err, natsstore.ErrUnavailable):

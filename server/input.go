@@ -99,7 +99,7 @@ func (s *Server) action(r *request) error {
 	case body.Action == "" || len(body.Action) > 64:
 		return invalidf(`"action" must name a kind in at most 64 characters, as in {"action":"run","args":{"command":"ls"}}; GET api/kinds lists them`)
 	case core.IsReserved(body.Action):
-		return invalidf("%q steers the session and is no action to run; use messages, pause, resume, stop, approve or reject", body.Action)
+		return invalidf("%q steers the session and is no action to run; use messages, pause, resume, stop, approve, reject or drop-safeguards", body.Action)
 	case body.Timeout < 0 || body.Timeout > 1e9:
 		return invalidf(`"timeout" must be a number of seconds from 0 to 1e9`)
 	}

@@ -29,6 +29,7 @@ const (
 	verbPause   = "pause"
 	verbResume  = "resume"
 	verbStop    = "stop"
+	verbDrop    = "drop-safeguards"
 )
 
 // accept durably appends the user's action to the request's session.
@@ -86,6 +87,9 @@ func (s *Server) apply(session *ohfw.Session, o order) (stored core.Event, err e
 		return stored, session.Resume()
 	case verbStop:
 		return stored, session.Stop()
+	case verbDrop:
+		_, err = session.DropSafeguards()
+		return stored, err
 	}
 	return stored, invalidf("the session's owner does not know the order %.40q; run the same version of ohfw on every node", o.Verb)
 }

@@ -43,6 +43,7 @@ func (s *Server) routes() []route {
 		{post, session + "/pause", nil, s.steer(verbPause)},
 		{post, session + "/resume", nil, s.steer(verbResume)},
 		{post, session + "/stop", nil, s.steer(verbStop)},
+		{post, session + "/drop-safeguards", nil, s.steer(verbDrop)},
 		{post, session + "/fork", nil, s.fork},
 	}
 }

@@ -30,6 +30,8 @@ type status struct {
 	Workspace string       `json:"workspace,omitempty"`
 	Agent     agent.Status `json:"agent"`
 	Open      []openAction `json:"open"`
+	// Safeguards are those that the session keeps.
+	Safeguards []string `json:"safeguards,omitempty"`
 	presence
 }
 
@@ -44,9 +46,10 @@ type openAction struct {
 
 // digest is what a log says up to some event. Each event is read into it once.
 type digest struct {
-	mu     sync.Mutex
-	status status
-	open   map[int64]openAction
+	mu      sync.Mutex
+	status  status
+	open    map[int64]openAction
+	guarded core.Safeguards
 }
 
 // digests keeps the digests of recently asked sessions.
@@ -87,6 +90,7 @@ func (d *digest) read(ctx context.Context, store stream.Store, session string) (
 	}
 	if !same {
 		d.status, d.open = status{ID: session, Agent: agent.Status{State: core.StateLoading}}, map[int64]openAction{}
+		d.guarded = core.Safeguards{}
 	}
 	for e, err := range store.Read(ctx, session, d.status.Events) {
 		if err != nil {
@@ -101,10 +105,18 @@ func (d *digest) read(ctx context.Context, store stream.Store, session string) (
 			result.Open = append(result.Open, action)
 		}
 	}
-	return result, nil
+	names, logged := d.guarded.Names()
+	if logged {
+		result.Safeguards = names
+		return result, nil
+	}
+	var err error
+	result.Safeguards, err = stream.UnloggedSafeguards(ctx, store, session)
+	return result, err
 }
 
 func (d *digest) apply(e core.Event) {
+	d.guarded.Apply(e)
 	d.status.Events, d.status.Updated = e.ID+1, e.Time
 	d.status.Agent.Apply(e)
 	byUser := e.Source == core.SourceUser && e.Plugin == ""

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"github.com/ohfw/ohfw/internal/safeguard"
 )
 
 // SessionBucket is the bucket in which a host keeps what it knows of a session beside its events.
@@ -44,6 +46,16 @@ func Copied(ctx context.Context, store Store, session string) (int64, error) {
 // SetCopied records the number that [Copied] returns.
 func SetCopied(ctx context.Context, store Store, session string, n int64) error {
 	return store.Bucket(session, SessionBucket).Put(ctx, copiedKey, strconv.AppendInt(nil, n, 10))
+}
+
+// UnloggedSafeguards returns the safeguards that ohfw 0.1 kept beside a session's
+// log. They hold until that log speaks of safeguards; see [core.Safeguards].
+func UnloggedSafeguards(ctx context.Context, store Store, session string) ([]string, error) {
+	value, err := store.Bucket(session, SessionBucket).Get(ctx, safeguard.BucketKey)
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
+	}
+	return safeguard.FromBucket(value), err
 }
 
 // Workspace returns the folder in which a session last ran, or "" if it never has.

@@ -47,6 +47,7 @@ type Stream struct {
 	open     []int64          // actions without an answer, in order
 	reported map[int64][]byte // the end of their progress
 	claimed  bool
+	guarded  core.Safeguards
 	masked   atomic.Bool
 
 	syncing sync.Mutex
@@ -105,6 +106,9 @@ func (s *Stream) track(e *core.Event) {
 	} else if e.NeedsAnswer() {
 		s.open = append(s.open, e.ID)
 	}
+	if e.Observation == core.KindSafeguardsChanged {
+		s.guarded.Apply(*e)
+	}
 	if e.Masked {
 		s.masked.Store(true)
 	}
@@ -121,6 +125,13 @@ func (s *Stream) Secrets() *Secrets { return s.cfg.Secrets }
 
 // Masked reports whether a secret was hidden in any event of the log.
 func (s *Stream) Masked() bool { return s.masked.Load() }
+
+// Safeguards returns what [core.Safeguards.Names] does for the log so far.
+func (s *Stream) Safeguards() (names []string, logged bool) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.guarded.Names()
+}
 
 // Resumed returns how many events the log held when the stream was opened.
 func (s *Stream) Resumed() int64 { return s.resumed }

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/safeguard"
 	"github.com/ohfw/ohfw/stream"
 )
 
@@ -17,9 +20,9 @@ var ErrForkPoint = errors.New("cannot fork there")
 
 // Fork makes the session to from the events of from up to and including at.
 // No action may be open at that point; the error then names the nearest points
-// that will do. The fork has the same safeguards and workspace, whose files are
-// not rewound, and none of the plugins' stored values. A failure leaves no session
-// behind; a kill leaves one that fails [stream.CheckWhole], which a new Fork replaces.
+// that will do. The fork has the safeguards of that point, the same workspace, whose
+// files are not rewound, and none of the plugins' stored values. A failure leaves no
+// session behind; a kill leaves one that fails [stream.CheckWhole], which a new Fork replaces.
 func Fork(ctx context.Context, store stream.Store, from, to string, at int64) error {
 	if err := cmp.Or(stream.CheckName(from), vacant(ctx, store, to)); err != nil {
 		return err
@@ -33,6 +36,13 @@ func Fork(ctx context.Context, store stream.Store, from, to string, at int64) er
 	values, err := sessionValues(ctx, store, from)
 	if err != nil {
 		return err
+	}
+	if latest, unlogged := values[safeguard.BucketKey]; unlogged {
+		guards, err := guardsOfTask(ctx, store, from, at)
+		if err != nil {
+			return err
+		}
+		values[safeguard.BucketKey] = safeguard.AddGuards(latest, guards)
 	}
 	w, err := create(ctx, store, to, values)
 	if err != nil {
@@ -61,6 +71,29 @@ func sessionValues(ctx context.Context, store stream.Store, session string) (map
 		}
 	}
 	return values, err
+}
+
+// guardsOfTask names the guards that gave a verdict in the task to which an event belongs.
+// Where only the latest task's safeguards were kept, that is all that is known of an earlier one's.
+func guardsOfTask(ctx context.Context, store stream.Store, session string, at int64) ([]string, error) {
+	guards := map[string]bool{}
+	for e, err := range stream.Search(ctx, store, session, stream.Query{Kinds: []string{core.KindMessage, core.KindGuardVerdict}}) {
+		if err != nil {
+			break // checkForkPoint has read up to the point, so the damage is past it.
+		}
+		newTask := e.Action == core.KindMessage && e.Source == core.SourceUser
+		if newTask && e.ID > at {
+			break
+		}
+		if newTask {
+			clear(guards)
+		} else if e.Observation == core.KindGuardVerdict {
+			for name := range strings.SplitSeq(e.Extras.String("guard"), ", ") {
+				guards[name] = true
+			}
+		}
+	}
+	return slices.Collect(maps.Keys(guards)), ctx.Err()
 }
 
 func checkForkPoint(ctx context.Context, store stream.Store, session string, at int64) error {

@@ -183,6 +183,8 @@ func goOn(t *testing.T, store stream.Store, id string) (prompt []llm.Message) {
 		if held := session.Held(); len(held) > 0 || session.Status().State == core.StateAwaitingConfirmation {
 			t.Fatalf("%s waits for approval: %v", id, held)
 		}
+		_, err = session.DropSafeguards() // This host has none of the recording's guards.
+		must(t, err)
 		status, err := session.Run(t.Context(), "What happened, says "+name+"?")
 		must(t, err)
 		must(t, session.Close(t.Context()))

@@ -38,7 +38,8 @@ type Imported struct {
 
 // Import makes a session of each conversation at a path. Events are numbered
 // from 0, and every action is answered, so that none runs or awaits approval when
-// the session goes on. What is changed is kept in fields named original_*.
+// the session goes on. The log's safeguards hold, even those that it dropped.
+// What is changed is kept in fields named original_*.
 //
 // A failure makes no session, and one that exists is never touched. A kill leaves the
 // session that was being written failing [stream.CheckWhole]. The same Import then

@@ -63,6 +63,9 @@ func (m *importer) add(e *entry) error {
 	if e.Action == core.KindCondensation {
 		e.Args = m.remapForgotten(e.Args)
 	}
+	if e.Observation == core.KindSafeguardsChanged && e.Source == core.SourceUser {
+		m.setSource(e, core.SourceEnvironment) // Only the user drops a safeguard, and this text may be anyone's.
+	}
 	how, target, _ := l.add(e)
 	if how == mismatch && e.Handler != "" && !core.IsReserved(e.Observation) { // A plugin that replaces a kind chose this one.
 		how = answers

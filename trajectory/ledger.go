@@ -135,7 +135,7 @@ func suits(action, observation string) bool {
 		return answerKind(action) == core.KindBrowse
 	case core.KindRunIPython: // OpenHands' editor once ran in Python.
 		return action == core.KindEdit || action == core.KindRead
-	case core.KindAgentStateChanged, core.KindGuardVerdict, core.KindLoopDetection:
+	case core.KindAgentStateChanged, core.KindGuardVerdict, core.KindLoopDetection, core.KindSafeguardsChanged:
 		return false
 	}
 	_, builtin := actionShapes[action]

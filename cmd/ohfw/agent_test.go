@@ -112,19 +112,6 @@ func TestTheBrowserToolTakesOpenHandsArgument(t *testing.T) {
 	a.want(exitApproval, `browse_interactive {"browser_actions":"noop(1)"}`, "browse")
 }
 
-func TestATaskDoesNotGoOnWithoutItsSafeguards(t *testing.T) {
-	t.Parallel()
-	a := newAgentRun(t, llmtest.Call("execute_bash", `{"command":"touch ran"}`), llmtest.Say("Done."))
-	a.write("my settings.toml", "[security]\nconfirmation_mode = true\n[sandbox]\nnetwork = false\n")
-	a.want(exitApproval, "ohfw run --config 'my settings.toml' --model openai/x --session s --approve", "--config", "my settings.toml", "--model", "openai/x", "go")
-	a.want(exitUsage, "confirmation_mode, [sandbox] network = false", "--approve")
-	a.want(exitApproval, "The new task was not sent", "something else")
-	if _, err := os.Stat(filepath.Join(a.dir, "ran")); err == nil {
-		t.Error("the held command ran")
-	}
-	a.want(0, "● run touch ran", "--approve", "go on without them")
-}
-
 func TestLimitsLoopsAndFailuresHaveExitCodesAndResume(t *testing.T) {
 	t.Parallel()
 	a := newAgentRun(t, llmtest.Call("think", `{"thought":"one"}`), llmtest.Turn{Fail: llm.ErrAuth}, llmtest.Say("Back again."))

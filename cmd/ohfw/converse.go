@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/agent"
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/plain"
@@ -116,7 +117,8 @@ func (r *run) obey(c *console, text string) (err error) {
 	case "/help":
 		_, err = fmt.Fprint(c, "\n"+commandHelp)
 	default:
-		if _, err = r.session.Send(text); errors.Is(err, core.ErrTooLarge) {
+		_, err = r.session.Send(text)
+		if errors.Is(err, core.ErrTooLarge) || errors.Is(err, ohfw.ErrUnguarded) {
 			_, err = fmt.Fprintf(c, "\n%s\n", warning("! The message was not sent: "+err.Error()))
 		}
 	}

@@ -30,6 +30,7 @@ type run struct {
 	id              string
 	scriptFile      string
 	approve, reject bool
+	safeguards      safeguardsFlag
 
 	task    string
 	script  script
@@ -64,6 +65,7 @@ With --script, play actions from JSON Lines instead, which needs no model.`,
 	cmd.Flags().StringVar(&r.scriptFile, "script", "", "play the actions in `FILE`; - is stdin")
 	cmd.Flags().BoolVar(&r.approve, "approve", false, "approve the action that the session waits on, and go on")
 	cmd.Flags().BoolVar(&r.reject, "reject", false, "reject that action, and go on")
+	r.safeguards.add(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("session", a.completeSessions)
 	return cmd
 }
@@ -76,6 +78,8 @@ func (r *run) readInput(args []string) (err error) {
 		return usagef("give --approve or --reject, not both")
 	case decides && r.id == "":
 		return usagef("--approve and --reject need --session ID")
+	case r.safeguards.drop && r.id == "":
+		return usagef("--drop-safeguards needs --session ID")
 	case r.id != "" && stream.CheckName(r.id) != nil:
 		return usagef("--session: %w", stream.CheckName(r.id))
 	case len(args) > 0 && r.scriptFile != "":
@@ -227,6 +231,9 @@ func (r *run) drive(ctx context.Context) error {
 	hasTask := r.session.Status().State != core.StateLoading
 	if hasTask && r.script == nil && r.host.Settings().LLM.Model == "" {
 		return errNoModel
+	}
+	if err := r.safeguards.settle(r.session); err != nil {
+		return err
 	}
 	if r.approve || r.reject {
 		held := r.session.Held()
