@@ -39,6 +39,8 @@ func describe(e core.Event) string {
 		return joinLines(text, e.Content, e.Extras.Get("args"))
 	case core.KindAgentStateChanged:
 		return joinLines(e.Extras.String("agent_state"), e.Extras.String("reason"))
+	case core.KindSafeguardsChanged:
+		return describeSafeguards(e)
 	case core.KindRunIPython:
 		return e.Content
 	case core.KindRun:
@@ -49,6 +51,18 @@ func describe(e core.Event) string {
 		return joinLines(meta.String("prefix"), e.Content, meta.String("suffix"), status)
 	}
 	return cmp.Or(e.Content, string(e.Extras))
+}
+
+func describeSafeguards(e core.Event) string {
+	var change core.SafeguardsExtras
+	_ = e.Extras.Decode(&change) // Extras of another shape change nothing.
+	switch {
+	case len(change.Added) > 0:
+		return "added " + strings.Join(change.Added, ", ")
+	case e.Source == core.SourceUser:
+		return "dropped " + strings.Join(change.Dropped, ", ")
+	}
+	return "kept " + strings.Join(change.Dropped, ", ") + ", which an imported log had dropped"
 }
 
 // mainArgs names the arguments that say what an action of each kind does.

@@ -18,8 +18,9 @@ import (
 
 type mcpFlags struct {
 	hostFlags
-	session  string
-	builtins bool
+	session    string
+	builtins   bool
+	safeguards safeguardsFlag
 }
 
 func (a *app) mcpCommand() *cobra.Command {
@@ -35,6 +36,7 @@ func (a *app) mcpCommand() *cobra.Command {
 	}
 	cmd.AddCommand(a.mcpLoginCommand(), a.mcpLogoutCommand())
 	f.add(cmd)
+	f.safeguards.add(cmd)
 	_ = cmd.Flags().MarkHidden("model") // The client brings its own.
 	cmd.Flags().StringVar(&f.session, "session", "", "log to the session `ID`, resuming it if it exists")
 	cmd.Flags().BoolVar(&f.builtins, "builtins", false, "also offer the built-in tools, such as the shell and the editor")
@@ -74,6 +76,9 @@ func (a *app) serveMCP(ctx context.Context, f *mcpFlags) (err error) {
 	}
 	session, err := host.Session(ctx, ohfw.SessionConfig{ID: f.session, Workspace: f.workspace})
 	if err != nil {
+		return err
+	}
+	if err := f.safeguards.settle(session); err != nil {
 		return err
 	}
 	server := mcpserver.New(mcpserver.Config{

@@ -176,6 +176,10 @@ func (t *transcript) observation(e core.Event) {
 		if core.Decision(e.Extras.String("verdict")) == core.Rewrite {
 			t.block(e, &warningStyle, "  ", "  ", describe(e), resultLines)
 		}
+	case e.Observation == core.KindSafeguardsChanged:
+		if e.Source == core.SourceUser {
+			t.block(e, &warningStyle, "! safeguards: ", "  ", describe(e), resultLines)
+		}
 	case e.Observation == core.KindLoopDetection:
 		t.block(e, &warningStyle, "! ", "  ", e.Content, resultLines)
 	case e.Cause.Valid && t.hosts[e.Cause.ID] != "":
