@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +45,7 @@ func clip(e core.Event, n int) core.Event {
 	return e
 }
 
-// events sends a page of a log, one event at a time, so that its size costs no memory.
+// events sends a page of a log, one parcel at a time, so that its size costs no memory.
 func (s *Server) events(r *request) error {
 	q := stream.Query{
 		From: r.number("from", 0, 0, anyID), Before: r.number("before", anyID, 0, anyID), Limit: int(r.number("limit", defaultPage, 1, maxPage)),
@@ -57,7 +56,7 @@ func (s *Server) events(r *request) error {
 	if r.fault != nil {
 		return r.fault
 	}
-	total, err := s.store.Len(r.Context(), r.session)
+	total, err := s.length(r.Context(), r.session)
 	if err != nil {
 		return err
 	}
@@ -74,33 +73,35 @@ func (s *Server) events(r *request) error {
 	}
 
 	r.w.Header().Set("Content-Type", "application/json")
-	out := bufio.NewWriterSize(r, 32<<10)
-	_, _ = out.WriteString(`{"events":[`) // Only the client can fail here and below.
-	found, rest := 0, core.Object("")
-	if q.From < q.Before {
-		for e, err := range stream.Search(r.Context(), s.store, r.session, q) {
-			if err != nil {
-				// The status is sent, and the events before the damage are worth having.
-				rest = rest.With("problem", s.explain(r, err).Message)
-				break
+	var p parcel
+	p.addText(`{"events":[`)
+	found, separator, rest := 0, "\n", core.Object("")
+	for from := q.From; from < q.Before && found < q.Limit; {
+		if found > 0 && s.deliver(r.Context(), r, &p) != nil {
+			return nil // The response is cut short, as its JSON shows.
+		}
+		from, err = s.scan(r.Context(), r.session, from, q.Before, func(e core.Event) bool {
+			if q.Match(e) {
+				p.addText(separator)
+				p.addEvent(r.session, e, length, &s.shelf)
+				found, separator = found+1, ",\n"
 			}
-			line := out.AvailableBuffer()
-			if found > 0 {
-				line = append(line, ',')
-			}
-			if _, err := out.Write(clip(e, length).AppendJSON(append(line, '\n'))); err != nil {
-				return nil
-			}
-			if found++; !backward && found == q.Limit && e.ID+1 < q.Before {
-				next = e.ID + 1
-			}
+			return found < q.Limit && !p.full()
+		})
+		if err != nil {
+			// The status is sent, and the events before the damage are worth having.
+			rest = rest.With("problem", s.explain(r, err).Message)
+			break
+		}
+		if !backward && found == q.Limit && from < q.Before {
+			next = from
 		}
 	}
 	if rest = rest.With("total", total); next != core.NoID {
 		rest = rest.With("next", next)
 	}
-	_, _ = fmt.Fprintf(out, "],%s\n", rest[1:])
-	_ = out.Flush()
+	p.addText("]," + string(rest[1:]) + "\n")
+	_ = s.deliver(r.Context(), r, &p)
 	return nil
 }
 
@@ -113,15 +114,20 @@ func (s *Server) lastMatches(ctx context.Context, session string, q stream.Query
 	}
 	var ids []int64
 	for end, size := q.Before, int64(q.Limit); end > q.From && len(ids) < q.Limit; size = min(2*size, 16384) {
-		window := q
-		window.From, window.Before, window.Limit = max(end-size, q.From), end, 0
-		for e, err := range stream.Search(ctx, s.store, session, window) {
+		start := max(end-size, q.From)
+		for from := start; from < end; {
+			var err error
+			from, err = s.scan(ctx, session, from, end, func(e core.Event) bool {
+				if q.Match(e) {
+					ids = append(ids, e.ID)
+				}
+				return true
+			})
 			if err != nil {
 				return q, err
 			}
-			ids = append(ids, e.ID)
 		}
-		end = window.From
+		end = start
 	}
 	slices.Sort(ids)
 	if len(ids) == 0 {
@@ -147,12 +153,25 @@ func (s *Server) event(r *request) error {
 	if r.fault != nil {
 		return r.fault
 	}
-	e, err := stream.EventAt(r.Context(), s.store, r.session, id)
-	if err != nil {
+	var p parcel
+	if err := s.addEventAt(r, &p, id, length); err != nil {
 		return s.noEvent(r, id, err)
 	}
-	r.send(http.StatusOK, append(appendEvent(nil, "", clip(e, length)), '\n'))
+	p.addText("\n")
+	r.w.Header().Set("Content-Type", "application/json")
+	_ = s.deliver(r.Context(), r, &p) // A response that is cut short is not valid JSON.
 	return nil
+}
+
+// addEventAt reads one event of the request's session into a parcel.
+func (s *Server) addEventAt(r *request, p *parcel, id int64, length int) error {
+	return s.inTurn(r.Context(), func() error {
+		e, err := stream.EventAt(r.Context(), s.store, r.session, id)
+		if err == nil {
+			p.addEvent(r.session, e, length, &s.shelf)
+		}
+		return err
+	})
 }
 
 // chain sends an event, what led to it, and the verdicts, decision and answer of its action.
@@ -161,18 +180,40 @@ func (s *Server) chain(r *request) error {
 	if r.fault != nil {
 		return r.fault
 	}
-	var chain struct {
-		Events []core.Event `json:"events"`
-		More   bool         `json:"more"`
+	ids, more, err := s.chainIDs(r.Context(), r.session, id)
+	if err != nil {
+		return s.noEvent(r, id, err)
 	}
-	for e, err := range stream.Chain(r.Context(), s.store, r.session, id, maxCauses) {
-		if err != nil {
-			return s.noEvent(r, id, err)
+	r.w.Header().Set("Content-Type", "application/json")
+	var p parcel
+	p.addText(`{"events":[`)
+	for i, id := range ids {
+		if i > 0 {
+			p.addText(",")
 		}
-		if chain.Events = append(chain.Events, clip(e, length)); len(chain.Events) > maxChain {
-			chain.Events = slices.Delete(chain.Events, 1, 2)
+		if s.addEventAt(r, &p, id, length) != nil || s.deliver(r.Context(), r, &p) != nil {
+			return nil // The response is cut short, as its JSON shows.
 		}
 	}
-	chain.More = len(chain.Events) > 0 && chain.Events[0].Parent().Valid
-	return r.reply(http.StatusOK, chain)
+	p.addText(fmt.Sprintf(`],"more":%t}`+"\n", more))
+	_ = s.deliver(r.Context(), r, &p)
+	return nil
+}
+
+// chainIDs returns the ids in an event's chain, and whether more led to the first.
+func (s *Server) chainIDs(ctx context.Context, session string, id int64) (ids []int64, more bool, err error) {
+	err = s.inTurn(ctx, func() error {
+		for e, err := range stream.Chain(ctx, s.store, session, id, maxCauses) {
+			if err != nil {
+				return err
+			}
+			more = more || len(ids) == 0 && e.Parent().Valid
+			ids = append(ids, e.ID)
+			if len(ids) > maxChain {
+				ids = slices.Delete(ids, 1, 2)
+			}
+		}
+		return nil
+	})
+	return ids, more, err
 }

@@ -3,12 +3,15 @@ package server
 import (
 	"bytes"
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/llm/llmtest"
 	"github.com/ohfw/ohfw/stream"
 )
 
@@ -68,4 +71,42 @@ func TestApprovalsInDifferentSessionsDoNotWaitForOneAnother(t *testing.T) {
 	slow.Go(func() { f.call(202, "POST api/sessions/slow/actions/0/approve", "") })
 	<-syncing
 	f.call(202, "POST api/sessions/quick/actions/0/approve", "")
+}
+
+func TestAFullDiskIsReportedToWhoeverWaitsOrAsks(t *testing.T) {
+	for route, body := range map[string]string{"actions": `{"action":"echo","args":{"text":"hi"}}`, "messages": `{"content":"Go."}`} {
+		var roomy atomic.Bool
+		f := start(t, withModel(llmtest.Say("hi")), withDisk(func(_ string, line []byte) error {
+			if !roomy.Load() && bytes.Contains(line, []byte(`"content":"hi"`)) {
+				return syscall.ENOSPC
+			}
+			return nil
+		}))
+		full := syscall.ENOSPC.Error()
+		f.create("s")
+		follower := f.listen("s/stream")
+		f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo","args":{"text":"first"}}`)
+		follower.event(0)
+		f.refused(507, "store_failed", `its outcome was not stored: cannot write the log of session "s": `+full, "POST api/sessions/s/"+route+"?wait=60", body)
+		last := follower.next()
+		for last["id"] != "" || last["event"] == "progress" {
+			last = follower.next()
+		}
+		if last["event"] != "problem" || !strings.Contains(last["data"], full) {
+			t.Errorf("%s: the follower got %v", route, last)
+		}
+		for _, when := range []string{"at once", "once the session is closed"} {
+			if got := f.statusOf("s"); !strings.Contains(got.Problem, full) || got.Live {
+				t.Errorf("%s, %s: the status is %+v", route, when, got)
+			}
+			for _, kept := range f.keeper.byUse() {
+				f.keeper.expire(kept, true)
+			}
+		}
+		roomy.Store(true)
+		f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo","args":{"text":"hi"}}`)
+		if got := f.statusOf("s"); got.Problem != "" || len(got.Open) > 0 {
+			t.Errorf("%s, with room again: the status is %+v", route, got)
+		}
+	}
 }

@@ -81,6 +81,8 @@ func (s *Server) message(r *request) error {
 			result.agent = s.waitElsewhere(ctx, r.session)
 		} else if status, err := session.Wait(ctx); err == nil {
 			result.agent = &status
+		} else if err := lostOutcome(session, stored.ID); err != nil {
+			return err
 		}
 	}
 	return result.send(r)
@@ -127,6 +129,9 @@ func (s *Server) action(r *request) error {
 				result.question = &e
 				break
 			}
+		}
+		if err := lostOutcome(session, stored.ID); err != nil && result.answer == nil {
+			return err
 		}
 	}
 	return result.send(r)

@@ -40,6 +40,8 @@ type keeper struct {
 	onOpen  func(*ohfw.Session) (stray bool, err error)
 	onDrain func(*ohfw.Session)
 
+	faults faults
+
 	mu       sync.Mutex
 	kept     map[string]*kept
 	closed   bool
@@ -213,6 +215,7 @@ func (k *keeper) shut(e *kept) error {
 	if e.session == nil {
 		return nil
 	}
+	k.faults.note(e.session)
 	err := e.session.Close(context.Background()) // shutdown_timeout bounds it.
 	k.mu.Lock()
 	defer k.mu.Unlock()

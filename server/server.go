@@ -54,6 +54,9 @@ type Server struct {
 	keeper   *keeper
 	openings openings
 	digests  digests
+	relays   relays
+	shelf    shelf
+	readers  chan struct{} // one for each turn at the store
 
 	cluster   cluster         // nil unless the store is shared
 	member    context.Context // ends when the server stops taking sessions over
@@ -80,7 +83,8 @@ func New(host *ohfw.Host, cfg Config) (*Server, error) {
 	cfg.AllowedHosts = slices.Concat(cfg.AllowedHosts, settings.AllowedHosts)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 
-	s := &Server{host: host, store: host.Store(), cfg: cfg}
+	s := &Server{host: host, store: host.Store(), cfg: cfg, readers: make(chan struct{}, maxReaders)}
+	s.relays.byID = map[string]*relay{}
 	host.Secrets().Add(cfg.Token)
 	s.ended, s.end = context.WithCancel(context.Background())
 	s.openings.waiting = map[string]map[*context.CancelFunc]bool{}

@@ -91,7 +91,7 @@ func callMCP(args workArgs) func(*fixture) func() {
 	}
 }
 
-func list(path string) func(*fixture) func() {
+func listOf(path string) func(*fixture) func() {
 	return func(f *fixture) func() {
 		for i := range crowd {
 			f.write(fmt.Sprint("s", i), 100, func(id int64) core.Event {
@@ -152,8 +152,8 @@ func BenchmarkFeatures(b *testing.B) {
 			fetch := f.fetcher()
 			return func() { fetch("GET kinds", "") }
 		}},
-		{"list-1000-sessions", 1, list("sessions?limit=1000")},
-		{"list-100-of-1000-sessions", 1, list("sessions")},
+		{"list-1000-sessions", 1, listOf("sessions?limit=1000")},
+		{"list-100-of-1000-sessions", 1, listOf("sessions")},
 		{"1000-sessions-acting", 1, func(f *fixture) func() {
 			fetch := f.fetcher()
 			for i := range crowd {

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -10,38 +8,38 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ohfw/ohfw"
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/stream"
 )
 
 const (
-	heartbeat = 15 * time.Second
-	lastWrite = time.Second // what a closing server allows a stream for its last events
+	heartbeat = 15 * time.Second // keeps proxies from closing a quiet stream
+	lastWrite = time.Second      // what a closing server allows a stream for its last events
 )
 
-// feed is one client's stream. It has its own place in the log and no queue, so
-// a slow client costs no memory and delays nobody.
+// feed is one client's stream. While it keeps up, its session's relay fills its
+// queue. Once that is full it reads from the store, so it loses nothing and holds up nobody.
 type feed struct {
 	*Server
-	r    *request
-	next int64
-	clip int
+	r     *request
+	clip  int
+	relay *relay
+	woken chan struct{}
 
-	mu   sync.Mutex // the heartbeat writes too
-	out  *bufio.Writer
-	gone context.CancelFunc
+	// Guarded by relay.mu.
+	queue  parcel
+	next   int64 // the first id that is neither sent nor queued
+	behind bool
 }
 
 func (s *Server) stream(r *request) error {
-	f := &feed{Server: s, r: r, next: r.number("from", 0, 0, anyID), clip: r.clipLength(), out: bufio.NewWriterSize(r, 16<<10)}
+	f := &feed{Server: s, r: r, next: r.number("from", 0, 0, anyID), clip: r.clipLength(), woken: make(chan struct{}, 1)}
 	if last := r.Header.Get("Last-Event-ID"); last != "" {
 		f.next = r.parse("Last-Event-ID", last, 0, anyID) + 1
 	}
 	if r.fault != nil {
 		return r.fault
 	}
-	total, err := s.store.Len(r.Context(), r.session)
+	total, err := s.length(r.Context(), r.session)
 	if err != nil {
 		return err
 	}
@@ -54,127 +52,112 @@ func (s *Server) stream(r *request) error {
 		return nil
 	}
 
-	var ctx context.Context
-	var beating sync.WaitGroup
-	ctx, f.gone = context.WithCancel(r.Context())
-	defer beating.Wait()
-	defer f.gone()
-	beating.Go(func() { f.beat(ctx) })
-
-	f.write([]byte("retry: 1000\n\n"), true)
-	for err == nil && ctx.Err() == nil && s.ended.Err() == nil {
-		if session := s.live(r.session); session != nil {
-			err = f.followLive(ctx, session)
-		} else {
-			err = f.followStore(ctx)
-		}
-	}
-	if err == nil && ctx.Err() == nil {
-		err = f.catchUp(ctx)
-	}
-	if err != nil && ctx.Err() == nil {
-		f.write(fmt.Appendf(nil, "event: problem\ndata: %s\n\n", core.ObjectOf(s.explain(r, err))), true)
-	}
+	s.attach(f, r.session, total)
+	defer f.relay.detach(f)
+	ctx, cancel := context.WithCancel(r.Context())
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel()
+	watching.Go(func() { f.endWithServer(ctx, cancel) })
+	f.run(ctx)
 	return nil
 }
 
-// beat keeps proxies from closing a quiet stream, and ends one that outstays the server.
-func (f *feed) beat(ctx context.Context) {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			f.write([]byte(":\n\n"), true)
-		case <-f.ended.Done():
-			select {
-			case <-time.After(lastWrite):
-				f.gone()
-				_ = http.NewResponseController(f.r.w).SetWriteDeadline(time.Now())
-			case <-ctx.Done():
-			}
+// endWithServer ends a stream that outstays the server.
+func (f *feed) endWithServer(ctx context.Context, cancel func()) {
+	select {
+	case <-f.ended.Done():
+	case <-ctx.Done():
+		return
+	}
+	if pause(ctx, lastWrite) {
+		cancel()
+		_ = http.NewResponseController(f.r.w).SetWriteDeadline(time.Now())
+	}
+}
+
+// run sends parcels until the relay ends, the log cannot be read, or the client has gone.
+func (f *feed) run(ctx context.Context) {
+	beat := time.NewTicker(heartbeat)
+	defer beat.Stop()
+	var p parcel
+	p.addText("retry: 1000\n\n")
+	for last := false; f.send(ctx, &p) == nil && !last; {
+		var err error
+		last, err = f.fill(ctx, &p, beat.C)
+		if ctx.Err() != nil {
 			return
-		case <-ctx.Done():
-			return
+		}
+		if err != nil {
+			p.addText(fmt.Sprintf("event: problem\ndata: %s\n\n", core.ObjectOf(f.explain(f.r, err))))
 		}
 	}
 }
 
-// write sends text, and ends the feed if the client has gone.
-func (f *feed) write(text []byte, flush bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	_, err := f.out.Write(text)
-	if flush && err == nil {
-		if err = f.out.Flush(); err == nil {
-			err = http.NewResponseController(f.r.w).Flush()
-		}
-	}
-	if err != nil {
-		f.gone()
-	}
-}
-
-func (f *feed) send(e core.Event, flush bool) {
-	message := make([]byte, 0, min(e.Size(), 64<<10)+128)
-	if e.ID == core.NoID {
-		e, _ = e.Normalize() // Progress may end within a character.
-		message = append(message, "event: progress"...)
-	} else {
-		e, f.next = clip(e, f.clip), e.ID+1
-		message = strconv.AppendInt(append(message, "id: "...), e.ID, 10)
-	}
-	message = append(e.AppendJSON(append(message, "\ndata: "...)), "\n\n"...)
-	if bytes.IndexByte(message, '\r') >= 0 { // In JSON it is white space; here it would end the line.
-		message = bytes.ReplaceAll(message, []byte("\r"), nil)
-	}
-	f.write(message, flush)
-}
-
-// followLive sends events and progress until the session or the server closes.
-func (f *feed) followLive(ctx context.Context, session *ohfw.Session) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(f.ended, cancel)()
-	log := session.Stream()
-	for e, err := range log.Follow(ctx, stream.Filter{From: f.next, Progress: true}) {
-		if err != nil && ctx.Err() == nil && log.Context().Err() == nil {
-			return err
-		} else if err == nil {
-			f.send(e, e.ID == core.NoID || e.ID+1 == log.Len())
-		}
-	}
-	return nil
-}
-
-// followStore sends stored events until the session is live here or the server closes.
-func (f *feed) followStore(ctx context.Context) error {
-	closed, cancel := f.openings.until(ctx, f.r.session)
-	defer cancel()
-	defer context.AfterFunc(f.ended, cancel)()
-	if err := f.catchUp(ctx); err != nil || f.live(f.r.session) != nil {
+func (f *feed) send(ctx context.Context, p *parcel) error {
+	if err := f.deliver(ctx, f.r, p); err != nil {
 		return err
 	}
-	for e, err := range f.store.Follow(closed, f.r.session, f.next) {
-		if closed.Err() != nil {
-			break
-		} else if err != nil {
-			return err
-		}
-		if f.send(e, true); f.live(f.r.session) != nil { // The host's owner may have opened it.
-			break
-		}
-	}
-	return nil
+	return http.NewResponseController(f.r.w).Flush()
 }
 
-func (f *feed) catchUp(ctx context.Context) error {
-	for e, err := range f.store.Read(ctx, f.r.session, f.next) {
-		if err != nil || ctx.Err() != nil {
-			return err
+// fill waits until it has put something in an empty parcel, or the stream is at its end.
+func (f *feed) fill(ctx context.Context, p *parcel, beat <-chan time.Time) (last bool, err error) {
+	r := f.relay
+	for {
+		r.mu.Lock()
+		*p, f.queue = f.queue, *p
+		behind, from, before, ended, fault := f.behind, f.next, r.next, r.ended, r.fault
+		r.mu.Unlock()
+		switch {
+		case len(p.text) > 0:
+			return false, nil
+		case behind:
+			err := f.catchUp(ctx, p, from, before)
+			return err != nil, err
+		case ended:
+			return true, fault
 		}
-		f.send(e, false)
+		select {
+		case <-f.woken:
+		case <-beat:
+			p.addText(":\n\n")
+			return false, nil
+		case <-ctx.Done():
+			return true, nil
+		}
 	}
-	f.write(nil, true)
-	return nil
+}
+
+// catchUp fills a parcel from the store.
+func (f *feed) catchUp(ctx context.Context, p *parcel, from, before int64) error {
+	next, err := f.scan(ctx, f.r.session, from, before, func(e core.Event) bool {
+		addMessage(p, f.r.session, e, f.clip, &f.shelf)
+		return !p.full()
+	})
+	f.relay.mu.Lock()
+	defer f.relay.mu.Unlock()
+	f.next, f.behind = next, next < f.relay.next
+	return err
+}
+
+func (f *feed) wake() {
+	select {
+	case f.woken <- struct{}{}:
+	default:
+	}
+}
+
+// addMessage is [parcel.addEvent] for a stream.
+func addMessage(p *parcel, session string, e core.Event, length int, to *shelf) {
+	p.addText("id: ")
+	p.text = strconv.AppendInt(p.text, e.ID, 10)
+	p.addText("\ndata: ")
+	p.addEvent(session, e, length, to)
+	p.addText("\n\n")
+}
+
+func progressMessage(e core.Event) *parcel {
+	e, _ = e.Normalize() // Progress may end within a character.
+	return &parcel{text: append(appendLine([]byte("event: progress\ndata: "), e), "\n\n"...)}
 }

@@ -32,6 +32,8 @@ type status struct {
 	Open      []openAction `json:"open"`
 	// Safeguards are those that the session keeps.
 	Safeguards []string `json:"safeguards,omitempty"`
+	// Problem says why the session has ended, if the store failed.
+	Problem string `json:"problem,omitempty"`
 	presence
 }
 
@@ -153,6 +155,9 @@ func (s *Server) status(r *request) error {
 	}
 	if result.Workspace, err = stream.Workspace(r.Context(), s.store, r.session); err != nil {
 		return err
+	}
+	if err := s.faultOf(r.session, result.Events); err != nil {
+		result.Problem = s.host.Secrets().Hide(err.Error())
 	}
 	result.presence = s.presences(r.Context(), r.session)[0]
 	return r.reply(http.StatusOK, result)

@@ -1,11 +1,13 @@
 package stream
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"unsafe"
@@ -126,19 +128,42 @@ func (r *lineReader) events(ctx context.Context, from int64, yield func(core.Eve
 func (r *lineReader) seek(id int64) error {
 	high, err := r.file.Seek(0, io.SeekEnd)
 	for err == nil && r.next < id && high-r.offset > probeSize {
-		middle, before := r.offset+(high-r.offset)/2, false
-		// Damage that a probe meets matters only if it is among the events read.
-		_ = r.scan(middle, true, func(e core.Event, start, _ int64) bool {
-			if before = e.ID <= id && e.ID >= r.next; before {
-				r.offset, r.next = start, e.ID
-			}
-			return false
-		})
-		if !before {
+		middle := r.offset + (high-r.offset)/2
+		if met, start := r.probe(middle); met <= id && met >= r.next {
+			r.offset, r.next = start, met
+		} else {
 			high = middle
 		}
 	}
 	return err
+}
+
+// probe returns the id of the first event that starts at offset or later, and where
+// that is. It holds no long line in memory. Damage gives [core.NoID], and matters
+// only if it is among the events read.
+func (r *lineReader) probe(offset int64) (id, start int64) {
+	rest := bufio.NewReaderSize(io.NewSectionReader(r.file, offset-1, math.MaxInt64-offset), probeSize)
+	start = offset - 1
+	for err := bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
+		var skipped []byte
+		skipped, err = rest.ReadSlice('\n')
+		start += int64(len(skipped))
+		if start-offset > probeSize { // The line is long, so larger reads pay.
+			rest = bufio.NewReaderSize(rest, chunkSize)
+		}
+	}
+	head, _ := rest.Peek(probeSize)
+	if len(head) == probeSize && bytes.IndexByte(head, '\n') < 0 {
+		if _, err := fmt.Sscanf(string(head), `{"id":%d,`, &id); err == nil {
+			return id, start
+		}
+	}
+	id = core.NoID
+	_ = r.scan(start, false, func(e core.Event, at, _ int64) bool {
+		id, start = e.ID, at
+		return false
+	})
+	return id, start
 }
 
 // count returns the id that follows the last event in a file of the given size.

@@ -21,6 +21,7 @@ var (
 	ErrNotFound = errors.New("not found")
 	ErrLocked   = errors.New("the session is in use")
 	ErrClosed   = errors.New("the session is closed")
+	ErrWrite    = errors.New("cannot write the log")
 	ErrAnswer   = errors.New("the answer is refused")
 )
 

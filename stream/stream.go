@@ -257,7 +257,7 @@ func (s *Stream) admit(e *core.Event, claimant bool) error {
 
 // fail ends the stream after a fault of the store.
 func (s *Stream) fail(err error) error {
-	s.end(fmt.Errorf("cannot write the log of session %q: %w; nothing more will run until that is fixed and the session is resumed", s.cfg.Session, err))
+	s.end(fmt.Errorf("%w of session %q: %w; nothing more will run until that is fixed and the session is resumed", ErrWrite, s.cfg.Session, err))
 	return context.Cause(s.ctx)
 }
 
