@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -18,7 +16,6 @@ import (
 	"github.com/ohfw/ohfw/agent"
 	"github.com/ohfw/ohfw/config"
 	"github.com/ohfw/ohfw/core"
-	"github.com/ohfw/ohfw/internal/textfile"
 	"github.com/ohfw/ohfw/llm"
 	"github.com/ohfw/ohfw/stream"
 )
@@ -33,6 +30,7 @@ type run struct {
 	safeguards      safeguardsFlag
 
 	task    string
+	late    *pipedText // stdin, if it was silent at the start and has not been sent since
 	script  script
 	host    *ohfw.Host
 	session *ohfw.Session
@@ -45,16 +43,18 @@ type run struct {
 func (a *app) runCommand() *cobra.Command {
 	r := &run{app: a}
 	cmd := &cobra.Command{
-		Use:   "run [TASK]",
+		Use:   "run [TASK] [-]",
 		Short: "Run an agent on a task, or play a script of actions",
-		Long: `Run an agent on a task ("-" reads it from stdin). With no task, on a terminal, hold a conversation.
+		Long: `Run an agent on a task. With no task, on a terminal, hold a conversation.
+Text on stdin is added to the task. A last "-" waits for it, however late it begins.
 With --script, play actions from JSON Lines instead, which needs no model.`,
 		Example: `  ohfw run --model anthropic/claude-sonnet-5-6 "make the failing test pass"
+  git diff | ohfw run "review this change"
   echo '{"action":"run","args":{"command":"ls"}}' | ohfw run --script -
   ohfw run --session ID --approve`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := r.readInput(args); err != nil {
+			if err := r.readInput(cmd.Context(), args); err != nil {
 				return err
 			}
 			return r.execute(cmd.Context())
@@ -71,8 +71,7 @@ With --script, play actions from JSON Lines instead, which needs no model.`,
 }
 
 // readInput checks the command line, and reads the task or the script.
-func (r *run) readInput(args []string) (err error) {
-	r.task = strings.Join(args, " ")
+func (r *run) readInput(ctx context.Context, args []string) (err error) {
 	switch decides := r.approve || r.reject; {
 	case r.approve && r.reject:
 		return usagef("give --approve or --reject, not both")
@@ -84,21 +83,21 @@ func (r *run) readInput(args []string) (err error) {
 		return usagef("--session: %w", stream.CheckName(r.id))
 	case len(args) > 0 && r.scriptFile != "":
 		return usagef("give a task or --script, not both")
-	case r.scriptFile != "":
-		r.script, err = openScript(r.scriptFile)
-	case r.task == "-":
-		text, readErr := io.ReadAll(io.LimitReader(textfile.NewReader(os.Stdin), core.MaxEventSize))
-		r.task, err = string(text), readErr
-	case len(args) == 0 && r.id == "" && !r.interactive():
-		return usagef("give a task, as in: ohfw run \"make the failing test pass\"; or play actions with --script FILE")
 	}
-	if len(args) > 0 && strings.TrimSpace(r.task) == "" {
-		return usagef("the task is empty")
-	}
-	if info, statErr := os.Stat(r.workspace); r.workspace != "" && (statErr != nil || !info.IsDir()) {
+	if info, err := os.Stat(r.workspace); r.workspace != "" && (err != nil || !info.IsDir()) {
 		return usagef("--workspace: %s is not a folder", r.workspace)
 	}
-	return err
+	if r.scriptFile != "" {
+		r.script, err = openScript(r.scriptFile)
+		return err
+	}
+	if err := r.readTask(ctx, args); err != nil {
+		return err
+	}
+	if r.task == "" && r.id == "" && !r.interactive() {
+		return usagef(`give a task, as in: ohfw run "make the failing test pass"; or "-", to wait for one on stdin; or play actions with --script FILE`)
+	}
+	return nil
 }
 
 // interactive reports whether there is a user to ask.
@@ -136,6 +135,7 @@ func (r *run) execute(ctx context.Context) (err error) {
 	if closeErr := r.session.Close(context.Background()); closeErr != nil && !errors.Is(err, closeErr) {
 		err = errors.Join(err, closeErr)
 	}
+	r.sayUnsent()
 	r.sayWhere()
 	return errors.Join(err, r.display.err())
 }
@@ -268,6 +268,9 @@ func (r *run) drive(ctx context.Context) error {
 		_, err = r.session.Send(r.task)
 	case !r.approve && !r.reject && len(r.session.Held()) == 0 && hasTask:
 		err = r.session.Resume()
+	}
+	if err == nil && r.late != nil {
+		err = r.sendLate(ctx)
 	}
 	if err != nil {
 		return err
