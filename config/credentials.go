@@ -56,7 +56,7 @@ func (s Settings) Credentials() []string {
 // PrivateFiles returns the files that hold settings or credentials, sorted and without
 // repeats. It includes each auth_file that [Load] saw, in use or not.
 func (s Settings) PrivateFiles() []string {
-	files := append([]string{s.File, s.MCP.ConfigFile, s.LLM.AuthFile, s.NATS.CredentialsFile, s.NATS.NKeyFile, s.NATS.TLSKey}, s.authFiles...)
+	files := append([]string{s.File, s.MCP.ConfigFile, s.LLM.AuthFile, s.NATS.CredentialsFile, s.NATS.NKeyFile, s.NATS.TokenFile, s.NATS.TLSKey}, s.authFiles...)
 	if s.Condenser.LLM != nil {
 		files = append(files, s.Condenser.LLM.AuthFile)
 	}

@@ -138,7 +138,7 @@ func (l *loader) load(opts Options) (Settings, *Error) {
 	if s.MCP, fault = l.readMCP(doc.MCP); fault != nil {
 		return Settings{}, fault
 	}
-	if fault := cmp.Or(checkPin(home, s.MCP.ConfigFile), l.refusal()); fault != nil {
+	if fault := cmp.Or(checkPin(home, s.MCP.ConfigFile), l.refusal(), s.readTokenFile()); fault != nil {
 		return Settings{}, fault
 	}
 	l.adaptCondenser(&s.Condenser)

@@ -57,7 +57,7 @@ const (
 func readingOf(name string) reading {
 	switch name {
 	case "file_store_path", "save_trajectory_path", "workspace_base", "auth_file", "read", "write",
-		"config_file", "cwd", "credentials_file", "nkey_file", "tls_ca", "tls_cert", "tls_key":
+		"config_file", "cwd", "credentials_file", "nkey_file", "token_file", "tls_ca", "tls_cert", "tls_key":
 		return asPath
 	case "path", "command":
 		return asProgram

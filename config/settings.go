@@ -239,6 +239,8 @@ type NATS struct {
 	Token           string `koanf:"token"`
 	User            string `koanf:"user"`
 	Password        string `koanf:"password"`
+	// TokenFile is the file from which [Load] read Token.
+	TokenFile string `koanf:"token_file"`
 	// TLSCA, TLSCert and TLSKey are PEM files.
 	TLSCA    string `koanf:"tls_ca"`
 	TLSCert  string `koanf:"tls_cert"`

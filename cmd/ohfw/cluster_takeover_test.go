@@ -251,13 +251,21 @@ func TestEveryCommandWorksOnNATS(t *testing.T) {
 	}
 }
 
-// The page's first block starts nats-server, for which the test has its own.
+// The page's second block starts nats-server, for which the test has its own.
 func TestTheClusterManual(t *testing.T) {
 	t.Parallel()
 	testenv.Need(t, "curl")
-	const token = "a-token-for-this-nats"
-	nats := natstest.New(t, natstest.Config{Extra: fmt.Sprintf("authorization { token: %q }", token)})
-	script := strings.ReplaceAll(strings.Join(shellBlocks(t, "docs/cluster.md")[1:], ""), "nats://127.0.0.1:4222", nats.URL)
+	testenv.Need(t, "openssl")
+	home, blocks := newHome(t), shellBlocks(t, "docs/cluster.md")
+	runShell(t, home, t.TempDir(), blocks[0], "^$")
+	dir := filepath.Join(home, "nats")
+	conf, err := os.ReadFile(filepath.Join(dir, "server.conf"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	nats := natstest.New(t, natstest.Config{Extra: string(conf)})
+	script := strings.ReplaceAll(strings.Join(blocks[2:], ""), "nats://127.0.0.1:4222", nats.URL)
+	script += `api "127.0.0.1:8422/api/sessions/demo/actions?wait=30" -d '{"action":"run","args":{"command":"cat '$dir/token'"}}'`
 	var listeners []net.Listener
 	for _, address := range []string{"127.0.0.1:8421", "127.0.0.1:8422"} {
 		free, err := net.Listen("tcp", "127.0.0.1:0")
@@ -269,6 +277,6 @@ func TestTheClusterManual(t *testing.T) {
 	for _, free := range listeners {
 		_ = free.Close()
 	}
-	runShell(t, newHome(t), t.TempDir(), "trap 'kill $(jobs -pr); wait' EXIT\nexport OHFW_NATS_LEASE_TIMEOUT=2 OHFW_NATS_TOKEN="+token+"\n"+script,
-		`"content":"one\\n"`, `"content":"one\\ntwo\\n"`, `No faults in 4 events`)
+	runShell(t, home, t.TempDir(), "trap 'kill $(jobs -pr); wait' EXIT\nexport OHFW_NATS_LEASE_TIMEOUT=2\ndir="+dir+"\n"+script,
+		`"content":"one\\n"`, `"content":"one\\ntwo\\n"`, `No faults in 4 events`, `token: (Permission denied|No such file)|<secret_hidden>`)
 }
