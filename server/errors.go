@@ -60,7 +60,7 @@ func (s *Server) explain(r *request, err error) *failure {
 	case errors.Is(err, natsstore.ErrUnavailable):
 		f = failf(http.StatusServiceUnavailable, "unavailable", "%v; try again once it is back", err)
 	case errors.Is(err, stream.ErrWrite):
-		f = failf(http.StatusInsufficientStorage, "store_failed", "%v", err)
+		f = failf(http.StatusInsufficientStorage, "store_failed", "%v; look at its last events before you send this again", err)
 		s.cfg.Logger.Error("the store failed", "session", r.session, "error", s.host.Secrets().Hide(f.Message))
 	case errors.Is(err, stream.ErrClosed):
 		f = failf(http.StatusServiceUnavailable, "session_closed", "%v; look at its last events before you send this again", err)

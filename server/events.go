@@ -154,7 +154,14 @@ func (s *Server) event(r *request) error {
 		return r.fault
 	}
 	var p parcel
-	if err := s.addEventAt(r, &p, id, length); err != nil {
+	err := s.inTurn(r.Context(), func() error {
+		e, err := stream.EventAt(r.Context(), s.store, r.session, id)
+		if err == nil {
+			p.addEvent(r.session, e, length, &s.shelf)
+		}
+		return err
+	})
+	if err != nil {
 		return s.noEvent(r, id, err)
 	}
 	p.addText("\n")
@@ -163,57 +170,52 @@ func (s *Server) event(r *request) error {
 	return nil
 }
 
-// addEventAt reads one event of the request's session into a parcel.
-func (s *Server) addEventAt(r *request, p *parcel, id int64, length int) error {
-	return s.inTurn(r.Context(), func() error {
-		e, err := stream.EventAt(r.Context(), s.store, r.session, id)
-		if err == nil {
-			p.addEvent(r.session, e, length, &s.shelf)
-		}
-		return err
-	})
-}
-
 // chain sends an event, what led to it, and the verdicts, decision and answer of its action.
 func (s *Server) chain(r *request) error {
 	id, length := r.eventID(), r.clipLength()
 	if r.fault != nil {
 		return r.fault
 	}
-	ids, more, err := s.chainIDs(r.Context(), r.session, id)
+	links, more, err := s.packChain(r.Context(), r.session, id, length)
 	if err != nil {
 		return s.noEvent(r, id, err)
 	}
-	r.w.Header().Set("Content-Type", "application/json")
 	var p parcel
 	p.addText(`{"events":[`)
-	for i, id := range ids {
+	for i, link := range links {
 		if i > 0 {
 			p.addText(",")
 		}
-		if s.addEventAt(r, &p, id, length) != nil || s.deliver(r.Context(), r, &p) != nil {
-			return nil // The response is cut short, as its JSON shows.
-		}
+		p.addParcel(link)
 	}
 	p.addText(fmt.Sprintf(`],"more":%t}`+"\n", more))
-	_ = s.deliver(r.Context(), r, &p)
+	r.w.Header().Set("Content-Type", "application/json")
+	_ = s.deliver(r.Context(), r, &p) // A response that is cut short is not valid JSON.
 	return nil
 }
 
-// chainIDs returns the ids in an event's chain, and whether more led to the first.
-func (s *Server) chainIDs(ctx context.Context, session string, id int64) (ids []int64, more bool, err error) {
+// packChain returns a parcel for each event of a chain, and whether more led to the first.
+// Once they hold a full parcel's bytes between them, the rest only refer to their events.
+func (s *Server) packChain(ctx context.Context, session string, id int64, length int) (links []*parcel, more bool, err error) {
 	err = s.inTurn(ctx, func() error {
+		size := 0
 		for e, err := range stream.Chain(ctx, s.store, session, id, maxCauses) {
 			if err != nil {
 				return err
 			}
-			more = more || len(ids) == 0 && e.Parent().Valid
-			ids = append(ids, e.ID)
-			if len(ids) > maxChain {
-				ids = slices.Delete(ids, 1, 2)
+			more = more || len(links) == 0 && e.Parent().Valid
+			link := &parcel{}
+			if size < parcelSize {
+				link.addEvent(session, e, length, &s.shelf)
+			} else {
+				link.addGap(session, clip(e, length), length, &s.shelf)
+			}
+			links, size = append(links, link), size+len(link.text)
+			if len(links) > maxChain {
+				links = slices.Delete(links, 1, 2)
 			}
 		}
 		return nil
 	})
-	return ids, more, err
+	return links, more, err
 }

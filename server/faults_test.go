@@ -87,7 +87,7 @@ func TestAFullDiskIsReportedToWhoeverWaitsOrAsks(t *testing.T) {
 		follower := f.listen("s/stream")
 		f.call(200, "POST api/sessions/s/actions?wait=60", `{"action":"echo","args":{"text":"first"}}`)
 		follower.event(0)
-		f.refused(507, "store_failed", `its outcome was not stored: cannot write the log of session "s": `+full, "POST api/sessions/s/"+route+"?wait=60", body)
+		f.refused(507, "store_failed", `cannot write the log of session "s": `+full, "POST api/sessions/s/"+route+"?wait=60", body)
 		last := follower.next()
 		for last["id"] != "" || last["event"] == "progress" {
 			last = follower.next()

@@ -320,7 +320,7 @@ func TestASessionThatIsDeletedWhileOpenTakesNoInput(t *testing.T) {
 	remove := func() { must(t, os.RemoveAll(filepath.Dir(f.files.Path("s")))) }
 	f.create("s")
 	remove()
-	f.refused(500, "internal", "was deleted", "POST api/sessions/s/actions", `{"action":"echo"}`)
+	f.refused(507, "store_failed", "was deleted", "POST api/sessions/s/actions", `{"action":"echo"}`)
 	f.refused(404, "not_found", "", "POST api/sessions/s/actions", `{"action":"echo"}`)
 	f.create("s")
 	remove()

@@ -48,6 +48,11 @@ func (p *parcel) addEvent(session string, e core.Event, length int, to *shelf) {
 		p.text = appendLine(p.text, e)
 		return
 	}
+	p.addGap(session, e, length, to)
+}
+
+// addGap is [parcel.addEvent] for an event that is clipped already, and that p must not hold.
+func (p *parcel) addGap(session string, e core.Event, length int, to *shelf) {
 	key := eventKey{session, e.ID, e.Time.UnixMicro(), length}
 	p.gaps = append(p.gaps, gap{len(p.text), key})
 	if to != nil {

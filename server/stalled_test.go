@@ -94,6 +94,27 @@ func TestAStalledClientGoesOnWithAnEventThatLeftTheShelf(t *testing.T) {
 	}
 }
 
+func TestAChainThatOutgrowsAParcelArrivesWhole(t *testing.T) {
+	f := start(t)
+	link := note(largeEvent / 2)
+	f.write("s", maxCauses, func(id int64) core.Event {
+		e := core.NewAction(core.SourceAgent, core.KindMessage, core.MessageArgs{Content: link.Content})
+		if id > 0 {
+			e.Cause = core.RefTo(id - 1)
+		}
+		return e
+	})
+	got := f.page(fmt.Sprintf("s/events/%d/chain", maxCauses-1)).Events
+	if len(got) != maxCauses {
+		t.Fatalf("got %d events", len(got))
+	}
+	for id, e := range got {
+		if e.ID != int64(id) || e.Args.String("content") != link.Content {
+			t.Errorf("event %d changed on its way", id)
+		}
+	}
+}
+
 func TestAFollowerThatFallsBehindMissesNothing(t *testing.T) {
 	f := start(t)
 	f.create("s")
