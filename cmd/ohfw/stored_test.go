@@ -60,3 +60,24 @@ func TestAHomeOfVersion1OpensWhole(t *testing.T) {
 		want(0, string(log), "events", session, "--json")
 	}
 }
+
+func TestASessionOfVersion1KeepsItsSafeguards(t *testing.T) {
+	t.Parallel()
+	a := newAgentRun(t, llmtest.Say("Made."))
+	if err := os.CopyFS(a.home, os.DirFS("testdata/guarded-v1")); err != nil {
+		t.Fatal(err)
+	}
+	a.write("strict.toml", "[security]\nconfirmation_mode = true\n[sandbox]\nnetwork = false\n")
+	const all = "missing now: confirmation_mode, the guard wasm-policy/policy, the sandbox, [sandbox] network = false."
+	a.want(exitUsage, all, "--workspace", a.dir, "--no-sandbox", "--approve")
+	a.want(exitUsage, all, "--no-sandbox", "a new task")
+	a.want(exitUsage, "missing now: the guard wasm-policy/policy.", "--config", "strict.toml", "--approve")
+	if _, err := os.Stat(filepath.Join(a.dir, "made")); err == nil {
+		t.Error("the held command ran")
+	}
+	a.want(0, "Made.", "--config", "strict.toml", "--approve", "--drop-safeguards")
+	if _, err := os.Stat(filepath.Join(a.dir, "made")); err != nil {
+		t.Error(err)
+	}
+	a.want(exitUsage, "missing now: [sandbox] network = false, confirmation_mode, the sandbox.", "--no-sandbox", "a new task")
+}
