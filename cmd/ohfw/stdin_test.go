@@ -18,7 +18,7 @@ func (a *agentRun) shell(commands string, patterns ...string) {
 	runShell(a.t, a.home, a.dir, "export "+strings.Join(a.env, " ")+"\n"+commands, patterns...)
 }
 
-// lastSaid returns the last message of the model's latest request.
+// lastSaid returns the last message of the model's latest request, without the context that memory adds.
 func (a *agentRun) lastSaid() string {
 	a.t.Helper()
 	requests := a.server.Requests()
@@ -26,7 +26,8 @@ func (a *agentRun) lastSaid() string {
 		a.t.Fatal("the model was not called")
 	}
 	messages := requests[len(requests)-1].Messages
-	return messages[len(messages)-1].Text
+	said, _, _ := strings.Cut(messages[len(messages)-1].Text, "\n\n<workspace>")
+	return said
 }
 
 func always(text string) llmtest.Turn { return llmtest.Turn{Text: text, Repeat: true} }
