@@ -68,8 +68,8 @@ func (s *Session) decideWith(ctx context.Context, approve func(context.Context, 
 	defer cancel()
 	go func() { // The question is moot once the action is answered or decided elsewhere.
 		defer cancel()
-		for e := range s.Events(ctx, from) {
-			if e.Answers(request.Action) || e.About == core.RefTo(request.Action) && !slices.Contains(s.Held(), request) {
+		for e, err := range s.Events(ctx, from) {
+			if err != nil || e.Answers(request.Action) || e.About == core.RefTo(request.Action) && !slices.Contains(s.Held(), request) {
 				return
 			}
 		}

@@ -120,7 +120,10 @@ func (s *Server) action(r *request) error {
 		if session != nil {
 			events = session.Events(ctx, stored.ID+1)
 		}
-		for e := range events {
+		for e, err := range events {
+			if err != nil {
+				break // The wait is over, or the session has ended.
+			}
 			if e.Answers(stored.ID) {
 				result.answer = &e
 				break

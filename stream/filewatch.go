@@ -89,7 +89,7 @@ func (w *fileWatch) relay(watcher *fsnotify.Watcher) {
 				file.changed.send()
 			}
 			w.mu.Unlock()
-		case <-watcher.Errors: // After an overflow, any file may have grown.
+		case <-watcher.Errors: //nolint:errcheck // After an overflow, any file may have grown.
 			w.mu.Lock()
 			for _, file := range w.files {
 				file.changed.send()

@@ -227,8 +227,10 @@ func BenchmarkRead(b *testing.B) {
 		_, _ = s.Append(core.NewAction(core.SourceUser, core.KindMessage, core.MessageArgs{Content: "hello there"}))
 	}
 	for b.Loop() {
-		for range s.Read(b.Context(), 0) {
-			continue
+		for _, err := range s.Read(b.Context(), 0) {
+			if err != nil {
+				b.Fatal(err)
+			}
 		}
 	}
 }

@@ -212,7 +212,10 @@ func (r *run) printer(ctx context.Context) printer {
 func (r *run) leftOpen(ctx context.Context) (actions []core.Event) {
 	log := r.session.Stream()
 	ids := log.Unanswered()
-	for e := range log.Read(ctx, log.Resumed()) {
+	for e, err := range log.Read(ctx, log.Resumed()) {
+		if err != nil {
+			break // The display reads the same events, and reports it.
+		}
 		if e.Action == "" && e.Cause.Valid {
 			ids = append(ids, e.Cause.ID)
 		}

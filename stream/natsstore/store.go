@@ -124,7 +124,7 @@ func (s *Store) connect() error {
 		case strings.Contains(text, "tls") || strings.Contains(text, "secure"):
 			remedy = "check nats.tls_ca, nats.tls_cert and nats.tls_key"
 		case strings.Contains(text, "auth") || strings.Contains(text, "nkey") || strings.Contains(text, "token"):
-			remedy = "check nats.credentials_file, nats.nkey_file, nats.token, or nats.user and nats.password"
+			remedy = "check nats.credentials_file, nats.nkey_file, nats.token_file, nats.token, or nats.user and nats.password"
 		}
 		return fmt.Errorf("cannot connect to NATS at %s: %w; %s", s.servers, err, remedy)
 	}
