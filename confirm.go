@@ -14,6 +14,9 @@ import (
 // confirm is the guard of confirmation_mode. It holds every action that may reach outside the session.
 func (h *Host) confirm(_ context.Context, call *sdk.Call) (sdk.Verdict, error) {
 	const reason = "[security] confirmation_mode is on"
+	if call.Kind == core.KindNetworkAccess && h.asksAboutHosts() { // Its own guard holds it.
+		return sdk.Verdict{Decision: core.Allow}, nil
+	}
 	if core.IsRunnable(call.Kind) {
 		return sdk.Verdict{Decision: core.Ask, Reason: reason}, nil
 	}

@@ -35,10 +35,12 @@ type networkArgs struct {
 	Name string `json:"name,omitempty"` // that leads to Host
 }
 
-func (h *Host) canAsk() bool { return h.cfg.Approve != nil || h.cfg.Attended }
+func (h *Host) asksAboutHosts() bool {
+	return h.sandbox.Asks() && (h.cfg.Approve != nil || h.cfg.Attended)
+}
 
 func (h *Host) loadNetworkQuestion() error {
-	if !h.sandbox.Asks() || !h.canAsk() {
+	if !h.asksAboutHosts() {
 		return nil
 	}
 	allow := registry.Handler{
@@ -77,7 +79,7 @@ func (h *Host) askForNetwork(ctx context.Context, id string, q sandbox.Question)
 		return false, err
 	case slices.Contains(allowed, q.Host):
 		return true, nil
-	case !h.canAsk():
+	case !h.asksAboutHosts():
 		return false, sandbox.ErrNobodyToAsk
 	}
 	answer, err := s.dispatcher.Do(ctx, core.NewAction(core.SourceEnvironment, core.KindNetworkAccess, networkArgs(q)))

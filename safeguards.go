@@ -8,6 +8,7 @@ import (
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/safeguard"
+	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
 // ErrUnguarded is wrapped by the error for input to a session whose safeguards
@@ -18,6 +19,7 @@ var ErrUnguarded = errors.New("the session has safeguards that are missing now")
 func (h *Host) safeguards() []string {
 	names := safeguard.Reached( // from the strictest down
 		safeguard.Level{Name: safeguard.NetworkCut, On: h.sandbox.Offline()},
+		safeguard.Level{Name: safeguard.NetworkClosed, On: h.settings.Sandbox.Enabled && h.settings.Sandbox.Network != true},
 	)
 	if h.settings.Sandbox.Enabled {
 		names = append(names, safeguard.Sandbox)
@@ -26,7 +28,7 @@ func (h *Host) safeguards() []string {
 		names = append(names, safeguard.Confirmation)
 	}
 	guards := h.registry.Guards()
-	for _, own := range h.builtinGuards() { // The settings above stand for these.
+	for _, own := range append(h.builtinGuards(), sdk.Guard{Name: networkGuard}) { // The settings above stand for these.
 		if i := slices.Index(guards, own.Name); i >= 0 {
 			guards = slices.Delete(guards, i, i+1)
 		}

@@ -3,9 +3,10 @@ package safeguard
 
 // The safeguards that settings turn on.
 const (
-	Sandbox      = "the sandbox"
-	Confirmation = "confirmation_mode"
-	NetworkCut   = "[sandbox] network = false"
+	Sandbox       = "the sandbox"
+	Confirmation  = "confirmation_mode"
+	NetworkClosed = "the closed network"
+	NetworkCut    = "[sandbox] network = false"
 )
 
 // Guard names a plugin's guard, so that it cannot pass for any other safeguard.
