@@ -79,5 +79,5 @@ func TestASessionOfVersion1KeepsItsSafeguards(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(a.dir, "made")); err != nil {
 		t.Error(err)
 	}
-	a.want(exitUsage, "missing now: [sandbox] network = false, confirmation_mode, the sandbox.", "--no-sandbox", "a new task")
+	a.want(exitUsage, "missing now: [sandbox] network = false, confirmation_mode, the closed network, the sandbox.", "--no-sandbox", "a new task")
 }
