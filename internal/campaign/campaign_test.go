@@ -121,8 +121,8 @@ func (c *campaign) build() {
 	module := filepath.Join(c.dir, "wasm")
 	run(nil, "build", "-buildvcs=false", "-ldflags=-s -w", "-o", filepath.Join(c.dir, "process"), "./testdata/guest")
 	run([]string{"GOOS=wasip1", "GOARCH=wasm"}, "build", "-buildvcs=false", "-ldflags=-s -w", "-buildmode=c-shared", "-trimpath", "-o", module, "./testdata/guest")
-	// Compiling is slow under the race detector. A test binary keys wazero's cache as "dev".
-	run(nil, "run", "-race=false", "-ldflags=-X=github.com/tetratelabs/wazero/internal/version.version=dev", "../../plugins/wasm/internal/precompile", module)
+	// Compiling is slow under the race detector.
+	run(nil, "run", "-race=false", "../../plugins/wasm/internal/precompile", module)
 	cache := filepath.Join(c.dir, "home", "cache")
 	must(os.MkdirAll(cache, 0o700))
 	must(os.Symlink(filepath.Join(testenv.CacheDir(), "wasm"), filepath.Join(cache, "wasm")))
