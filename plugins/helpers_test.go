@@ -61,8 +61,8 @@ func buildProbe(main, ext string, env []string, args ...string) func() ([]byte, 
 			return nil, fmt.Errorf("%w: %s", err, text)
 		}
 		if ext == ".wasm" {
-			// Compiling is slow under the race detector. A test binary keys wazero's cache as "dev".
-			cmd := exec.Command("go", "run", "-race=false", "-ldflags=-X=github.com/tetratelabs/wazero/internal/version.version=dev", "./wasm/internal/precompile", out)
+			// Compiling is slow under the race detector.
+			cmd := exec.Command("go", "run", "-race=false", "./wasm/internal/precompile", out)
 			if text, err := cmd.CombinedOutput(); err != nil {
 				return nil, fmt.Errorf("%w: %s", err, text)
 			}

@@ -12,45 +12,36 @@ import (
 	"github.com/tetratelabs/wazero/api"
 
 	"github.com/ohfw/ohfw/plugins/internal/guest"
-	"github.com/ohfw/ohfw/plugins/wasm/internal/meter"
+	"github.com/ohfw/ohfw/plugins/wasm/internal/compiler"
 )
 
 // program is a compiled module, in a runtime of its own so that it can import no other plugin.
 type program struct {
-	runtime  wazero.Runtime
-	cache    wazero.CompilationCache
+	runtime  *compiler.Runtime
 	compiled wazero.CompiledModule
 	image    image
+	overhead int64 // what an instance takes outside its memory and call stack
 }
 
 const buildRemedy = "rebuild it (for Go: ohfw plugin build; otherwise see docs/abi.md)"
 
-// load checks a module against its digest, and then takes its code from the cache or compiles it.
+// load checks a module against its digest, and then takes its code from the cache or has it compiled.
 func load(ctx context.Context, cfg *Config) (*program, error) {
 	file := guest.Entry{What: "module", Path: cfg.Path, Digest: cfg.Digest, Limit: MaxModuleSize}
 	var err error
 	if file.Digest, err = file.Copy(io.Discard); err != nil {
 		return nil, err
 	}
-	cache, err := openCache(cfg.CacheDir, file.Digest)
-	if err != nil {
-		return nil, err
-	}
-	p, data := cache.load()
-	if p == nil {
-		var original bytes.Buffer
-		if _, err := file.Copy(&original); err != nil {
-			return nil, err
-		}
-		p, data, err = build(ctx, original.Bytes(), cache)
-	}
+	p := &program{}
+	p.runtime, err = compiler.NewRuntime()
 	if err == nil {
-		if err = p.check(cfg.Memory); err == nil {
-			p.image, err = newImage(data)
-		}
+		err = p.load(ctx, cfg, file)
 		if err != nil {
 			p.close()
 		}
+	}
+	if errors.Is(err, compiler.ErrModule) {
+		return nil, guest.Crashed("%s cannot be loaded: %v; %s", cfg.Path, err, buildRemedy)
 	}
 	if err != nil {
 		return nil, guest.Crashed("%s cannot be loaded: %v", cfg.Path, err)
@@ -58,95 +49,52 @@ func load(ctx context.Context, cfg *Config) (*program, error) {
 	return p, nil
 }
 
-// build meters and compiles a module, and returns it with the image of its memory.
-// A cache that cannot be written only costs time.
-func build(ctx context.Context, original []byte, cache cacheEntry) (*program, []byte, error) {
-	metered, err := meter.Rewrite(original)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w; %s", err, buildRemedy)
-	}
-	if p := cache.compile(ctx, metered); p != nil {
-		return p, metered.Image, nil
-	}
-	p, err := compile(ctx, metered.Code, "")
-	if err != nil && !errors.Is(err, errCompiler) {
-		err = fmt.Errorf("it is not valid WebAssembly 2.0: %.500s", err)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w; %s", err, buildRemedy)
-	}
-	return p, metered.Image, nil
-}
-
-// compile compiles a module, and writes its native code beneath cacheDir if that is set.
-//
-// It uses one goroutine, because a panic on one of wazero's own workers would end the
-// host. Alone, wazero ignores ctx, so a compilation that outlives ctx is left to finish.
-func compile(ctx context.Context, module []byte, cacheDir string) (*program, error) {
-	p, err := newProgram(wazero.NewRuntimeConfig(), cacheDir)
-	if err != nil {
-		return nil, err
-	}
-	done := make(chan error)
-	if err = ctx.Err(); err == nil {
-		go func() {
-			select {
-			case done <- p.compile(context.Background(), module):
-			case <-ctx.Done():
-				p.close()
-			}
-		}()
-		select {
-		case err = <-done:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	if err != nil {
-		p.close()
-		return nil, err
-	}
-	return p, nil
-}
-
-// newProgram returns a program that has no module yet.
-func newProgram(config wazero.RuntimeConfig, cacheDir string) (_ *program, err error) {
-	defer recoverCompiler(&err)
-	p := &program{}
-	if cacheDir != "" {
-		if p.cache, err = wazero.NewCompilationCacheWithDir(cacheDir); err != nil {
-			return nil, err
-		}
-		config = config.WithCompilationCache(p.cache)
-	}
-	p.runtime = wazero.NewRuntimeWithConfig(context.Background(), config.WithDebugInfoEnabled(false))
+func (p *program) load(ctx context.Context, cfg *Config, file guest.Entry) error {
 	if err := provideImports(context.Background(), p.runtime); err != nil {
-		p.close()
-		return nil, err
+		return err
 	}
-	return p, nil
-}
-
-func (p *program) compile(ctx context.Context, module []byte) (err error) {
-	defer recoverCompiler(&err)
-	p.compiled, err = p.runtime.CompileModule(ctx, module)
+	cache, err := openCache(cfg.CacheDir, file.Digest+"-"+p.runtime.ID)
+	if err != nil {
+		return err
+	}
+	module, err := cache.load(p.runtime)
+	if err != nil {
+		module, err = p.compile(ctx, cfg.Pool, file, cache)
+	}
+	if err != nil {
+		return err
+	}
+	p.compiled, p.overhead = module.CompiledModule, module.Overhead
+	if err := p.check(cfg.Memory); err != nil {
+		return err
+	}
+	p.image, err = newImage(module.Image)
 	return err
 }
 
-var errCompiler = errors.New("the WebAssembly compiler failed on it")
-
-func recoverCompiler(err *error) {
-	if v := recover(); v != nil {
-		*err = fmt.Errorf("%w: %.500s", errCompiler, fmt.Sprint(v))
+// compile waits for its turn among the pool's plugins, compiles the file and fills the cache.
+func (p *program) compile(ctx context.Context, pool *Pool, file guest.Entry, cache cacheEntry) (compiler.Module, error) {
+	select {
+	case pool.compilers <- struct{}{}:
+		defer func() { <-pool.compilers }()
+	case <-ctx.Done():
+		return compiler.Module{}, context.Cause(ctx)
 	}
+	var original bytes.Buffer
+	if _, err := file.Copy(&original); err != nil {
+		return compiler.Module{}, err
+	}
+	archive, err := compiler.Compile(ctx, original.Bytes())
+	if err != nil {
+		return compiler.Module{}, err
+	}
+	cache.store(archive)
+	return p.runtime.Load(bytes.NewReader(archive), int64(len(archive)))
 }
 
 func (p *program) close() {
 	p.image.close()
 	_ = p.runtime.Close(context.Background())
-	if p.cache != nil {
-		_ = p.cache.Close(context.Background())
-	}
 }
 
 // check holds the module's imports and exports against the ABI.

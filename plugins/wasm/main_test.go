@@ -24,9 +24,6 @@ import (
 // The modules built from testdata.
 var sdkGuest, api1Guest string
 
-// testVersion makes wazero key its cache as it does in a test binary, where it cannot find its version.
-const testVersion = "-ldflags=-X=github.com/tetratelabs/wazero/internal/version.version=dev"
-
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "guests")
 	sdkGuest, api1Guest = filepath.Join(dir, "guest.wasm"), filepath.Join(dir, "api1.wasm")
@@ -34,7 +31,7 @@ func TestMain(m *testing.M) {
 		err = errors.Join(guesttest.BuildGo("testdata/guest", sdkGuest), guesttest.BuildGo("testdata/api1", api1Guest))
 	}
 	if err == nil {
-		precompile := exec.Command("go", "run", "-race=false", testVersion, "./internal/precompile", sdkGuest, api1Guest)
+		precompile := exec.Command("go", "run", "-race=false", "./internal/precompile", sdkGuest, api1Guest)
 		precompile.Stderr = os.Stderr
 		err = precompile.Run()
 	}

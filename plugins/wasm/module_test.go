@@ -1,7 +1,6 @@
 package wasm_test
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -197,29 +196,32 @@ func TestCompilingOutlivesTheFirstCall(t *testing.T) {
 	_, err := open(t, cfg).Call(ctx, request("s", "", ""), nil)
 	wantError(t, err, core.ErrCancelled)
 	eventually(t, "the cache is filled", func() bool {
-		found, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "*", "outline"))
+		found, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "[^.]*"))
 		return len(found) == 1
 	})
 }
 
 func TestCloseWhileCompiling(t *testing.T) {
 	before := goleak.IgnoreCurrent()
-	cfg := wasm.Config{Path: write(t, tiny(strings.Repeat("\x02\x40\x0b", 4000)).Bytes()), CacheDir: t.TempDir()}
-	found := func(pattern string) bool {
-		paths, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "*", pattern))
-		return paths != nil
-	}
+	cfg := wasm.Config{Path: write(t, g.LocalsInLoops(500)), CacheDir: t.TempDir()}
 	guest := open(t, cfg)
-	go func() { _ = guest.Precompile(t.Context()) }()
-	eventually(t, "compiling has begun", func() bool { return found("*") })
+	compiled := make(chan error)
+	go func() { compiled <- guest.Precompile(t.Context()) }()
+	eventually(t, "loading has begun", func() bool {
+		entries, _ := os.ReadDir(cfg.CacheDir)
+		return len(entries) > 0
+	})
 	if err := guest.Close(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	eventually(t, "the compiler has ended", func() bool { return goleak.Find(before) == nil })
-	if found("scratch*") {
-		t.Error("its scratch folder is left")
-	}
-	do(t, open(t, cfg), "s", "", "")
+	wantError(t, <-compiled, core.ErrPluginCrashed, "closed")
+	goleak.VerifyNone(t, before)
+}
+
+func TestAHostNeedsNoFolderToWriteIn(t *testing.T) {
+	path := write(t, tiny("").Bytes())
+	t.Setenv("TMPDIR", filepath.Join(path, "none"))
+	do(t, open(t, wasm.Config{Path: path}), "s", "", "")
 }
 
 // A warm start reads no function's code but the native.
@@ -227,9 +229,9 @@ func TestCacheHoldsOnlyAnOutline(t *testing.T) {
 	code := g.I64(0x0123456789abcdef) + "\x1a"
 	cfg := wasm.Config{Path: write(t, tiny(code).Bytes()), CacheDir: t.TempDir()}
 	do(t, open(t, cfg), "s", "", "")
-	paths, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "*", "outline"))
-	if outline, err := os.ReadFile(strings.Join(paths, "")); err != nil || strings.Contains(string(outline), code) {
-		t.Fatalf("got %q, %v", outline, err)
+	paths, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "wasm", "*"))
+	if archive, err := os.ReadFile(strings.Join(paths, "")); err != nil || strings.Contains(string(archive), code) {
+		t.Fatalf("got %q, %v", archive, err)
 	}
 	// This module has the same outline, and must not be taken for the first.
 	cfg.Path = write(t, tiny("\x00").Bytes())
@@ -242,48 +244,29 @@ func TestCacheHoldsOnlyAnOutline(t *testing.T) {
 func TestCache(t *testing.T) {
 	cfg := wasm.Config{Path: write(t, tiny("").Bytes()), CacheDir: t.TempDir()}
 	run := func() { do(t, open(t, cfg), "s", "", "") }
-	files := func() map[string]time.Time {
-		found := map[string]time.Time{}
-		_ = filepath.WalkDir(cfg.CacheDir, func(path string, d fs.DirEntry, _ error) error {
-			if info, _ := d.Info(); !d.IsDir() {
-				found[path] = info.ModTime()
-			}
-			return nil
-		})
-		return found
+	dir := filepath.Join(cfg.CacheDir, "wasm")
+	entry := func() (string, fs.FileInfo) {
+		paths, _ := filepath.Glob(filepath.Join(dir, "*"))
+		info, err := os.Stat(strings.Join(paths, ""))
+		if err != nil {
+			t.Fatalf("the cache holds %q", paths)
+		}
+		return paths[0], info
 	}
 	run()
-	cold := files()
-	if run(); len(cold) != 3 || fmt.Sprint(files()) != fmt.Sprint(cold) {
-		t.Fatalf("a warm start should reuse every file: %v, then %v", cold, files())
+	path, cold := entry()
+	run()
+	if _, warm := entry(); !os.SameFile(cold, warm) {
+		t.Fatal("a warm start compiled again")
 	}
-	for path := range cold {
-		if err := os.Truncate(path, 9); err != nil {
-			t.Fatal(err)
-		}
-		run()
-		if info, err := os.Stat(path); err != nil || info.Size() == 9 {
-			t.Errorf("%s was not mended: %v", path, err)
-		}
-		whole, _ := os.ReadFile(path)
-		damaged := bytes.Clone(whole)
-		damaged[bytes.IndexByte(damaged, 0)+4]++ // in the native file, among the functions' offsets
-		if err := os.WriteFile(path, damaged, 0o600); err != nil {
-			t.Fatal(err)
-		}
-		run()
-		if now, _ := os.ReadFile(path); bytes.Equal(now, damaged) {
-			t.Errorf("%s is still damaged", path)
-		}
-		// Without its code, the outline would trap.
-		if err := os.Remove(path); err != nil {
-			t.Fatal(err)
-		}
-		run()
-		run()
+	if err := os.Truncate(path, cold.Size()-9); err != nil {
+		t.Fatal(err)
+	}
+	run()
+	if _, mended := entry(); mended.Size() != cold.Size() {
+		t.Error("the entry was not mended")
 	}
 
-	dir := filepath.Join(cfg.CacheDir, "wasm")
 	for i := range 120 {
 		old := filepath.Join(dir, fmt.Sprint(i))
 		if os.Mkdir(old, 0o700) != nil || os.Chtimes(old, time.Time{}, time.Unix(1000, 0)) != nil {
@@ -292,8 +275,11 @@ func TestCache(t *testing.T) {
 	}
 	cfg.Path = write(t, asking.Bytes())
 	run()
-	if left, _ := os.ReadDir(dir); len(left) != 50 || len(files()) != 6 {
-		t.Errorf("pruning left %d entries and %d files", len(left), len(files()))
+	if left, _ := os.ReadDir(dir); len(left) != 50 {
+		t.Errorf("pruning left %d entries", len(left))
+	}
+	if _, err := os.Stat(path); err != nil {
+		t.Errorf("pruning took a recent entry: %v", err)
 	}
 
 	if runtime.GOOS != "windows" {

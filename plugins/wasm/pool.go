@@ -27,6 +27,7 @@ type Pool struct {
 	// A call holds a place in calls, and a delivery one in deliveries too. Callers
 	// queue for these in order, so none is passed over, and a release wakes only one.
 	calls, deliveries chan struct{}
+	compilers         chan struct{}
 
 	mu        sync.Mutex
 	instances map[owner][]*instance // oldest first; those being closed are left out
@@ -57,7 +58,7 @@ func NewPool(cfg PoolConfig) *Pool {
 	if cfg.Idle <= 0 {
 		cfg.Idle = 2 * time.Minute
 	}
-	return &Pool{cfg: cfg, calls: make(chan struct{}, cfg.Max), deliveries: make(chan struct{}, cfg.Max/2), instances: map[owner][]*instance{}}
+	return &Pool{cfg: cfg, compilers: make(chan struct{}, 2), calls: make(chan struct{}, cfg.Max), deliveries: make(chan struct{}, cfg.Max/2), instances: map[owner][]*instance{}}
 }
 
 // Len returns the number of live instances.

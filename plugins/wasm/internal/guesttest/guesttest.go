@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"strings"
 )
 
 // BuildGo builds the Go package in dir as a library module. The same source gives the same
@@ -89,3 +90,25 @@ func signed(v int64) string {
 
 // Forever returns a loop that repeats code without end.
 func Forever(code string) string { return "\x03\x40" + code + "\x0c\x00\x0b" }
+
+// LocalsAcrossBranches returns a valid module whose n locals are live across n empty ifs.
+// The compiler's memory grows with the square of n.
+func LocalsAcrossBranches(n int) []byte {
+	return withLocals(n, strings.Repeat("\x20\x00\x04\x40\x0b", n), "")
+}
+
+// LocalsInLoops returns a valid module that reads n locals inside n nested loops.
+// The compiler's time grows faster than the square of n.
+func LocalsInLoops(n int) []byte {
+	return withLocals(n, strings.Repeat("\x03\x40", n), strings.Repeat("\x20\x00\x0d\x00\x0b", n))
+}
+
+// withLocals returns a module whose function reads each of its locals between two pieces of code.
+func withLocals(n int, before, after string) []byte {
+	var reads strings.Builder
+	for i := range n {
+		reads.WriteString("\x20" + U32(uint32(i+1)) + "\x1a")
+	}
+	body := "\x01" + U32(uint32(n)) + "\x7f" + before + reads.String() + after + "\x0b"
+	return Sections{Types: {"\x60\x01\x7f\x00"}, Functions: {"\x00"}, Code: {Sized(body)}}.Bytes()
+}

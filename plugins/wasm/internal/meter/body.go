@@ -97,7 +97,7 @@ func (m *module) readLocals(r *reader, w *writer) (locals int64) {
 
 // weight estimates the memory that wazero's compiler takes for an instruction, in units
 // of about 600 bytes. Bounding it also bounds the compiler's recursion over a function's
-// blocks. Running out of memory or stack would end the host, with no panic to recover.
+// blocks. Such a function is then refused at once, by name.
 func (m *module) weight(op byte) int64 {
 	switch {
 	case op >= opBlock && op <= opCallIndirect && op != opEnd:
@@ -226,6 +226,9 @@ func (m *module) reference(function uint32) uint32 {
 func (b *body) misc() {
 	w, op := b.w, b.r.u32()
 	indexes, bulk := miscShape(op)
+	if op == miscTableGrow {
+		b.growsTable = true
+	}
 	switch n := b.recent[0]; {
 	case !bulk:
 	case n >= 0 && n <= shortBulk:

@@ -23,7 +23,7 @@ const (
 )
 
 // Version changes whenever Rewrite or Outline gives another result for some input. Caches key on it.
-const Version = "3"
+const Version = "4"
 
 // These bound what wazero allocates outside a guest's memory.
 const (
@@ -51,6 +51,8 @@ const header = "\x00asm\x01\x00\x00\x00"
 type Module struct {
 	Code  []byte
 	Image []byte // no longer than the memory is at first
+	// Overhead estimates the most that an instance's tables and globals take, in bytes. No memory limit covers them.
+	Overhead int64
 }
 
 // Rewrite meters a module. Of the custom sections only function names survive, since code offsets change.
@@ -66,7 +68,17 @@ func Rewrite(original []byte) (Module, error) {
 		return Module{}, fmt.Errorf("%w%s", err, m.place)
 	}
 	image := m.takeData()
-	return Module{m.bytes(), image}, nil
+	return Module{m.bytes(), image, m.overhead()}, nil
+}
+
+func (m *module) overhead() int64 {
+	const entrySize, objectSize = 8, 64
+	entries := m.tableEntries
+	if m.growsTable {
+		entries = maxTableEntries
+	}
+	objects := m.elements + int64(m.globals) + int64(len(m.references)) + int64(m.out[sectionData].n)
+	return entrySize*entries + objectSize*objects
 }
 
 // Outline returns Code with a trap in place of each function's body.
@@ -144,6 +156,9 @@ type module struct {
 	globals   uint32
 	memory    int64 // its first size, in bytes
 	data      []segment
+
+	tableEntries int64 // at first
+	growsTable   bool
 
 	bodies, mutableGlobals, elements, locals int64
 	widest                                   int64 // the most parameters and results of any type

@@ -54,7 +54,8 @@ const (
 	opMisc         = 0xfc
 	opVector       = 0xfd
 
-	vectorConst = 12
+	miscTableGrow = 15
+	vectorConst   = 12
 )
 
 // plain copies an instruction that needs no rewriting, and refuses one that it does not know.
@@ -143,7 +144,7 @@ func miscShape(op uint32) (indexes int, bulk bool) {
 		return 2, true
 	case 11, 17: // memory.fill, table.fill
 		return 1, true
-	case 9, 13, 15, 16: // data.drop, elem.drop, table.grow, table.size
+	case 9, 13, miscTableGrow, 16: // data.drop, elem.drop, table.grow, table.size
 		return 1, false
 	}
 	unknown(opMisc, op)

@@ -46,6 +46,7 @@ func (m *module) readTable(r *reader, w *writer) {
 	low, high := r.limits()
 	share := maxTableEntries / m.out[sectionTable].n
 	atMost(int64(low), int64(share), "entries in one table")
+	m.tableEntries += int64(low)
 	w.op(1, low)
 	w.u32(min(high, share))
 }
