@@ -54,20 +54,26 @@ func (in *instance) abortOn(err error) {
 	}
 }
 
-// tick stops a guest whose time is up. It grants the call stack when the guest first
-// needs one, so that the compiled module does not depend on the limit.
+// firstStack is the least call stack that a guest is granted.
+const firstStack = 32 << 10
+
+// tick stops a guest whose time is up. It grants the call stack as the guest needs it,
+// so that the pool counts it and the compiled module does not depend on the limit.
 func (in *instance) tick(stack []uint64) {
 	in.abortOn(in.call.err())
-	left := int32(stack[0])
+	lacking := -int64(int32(stack[0]))
 	stack[0] = 0
-	if left >= 0 {
+	if lacking <= 0 {
 		return
 	}
 	limit := in.guest.cfg.Memory / 4
-	if in.hasStack {
+	if in.stack+lacking > limit {
 		in.abortOn(guest.Crashed("its call stack overflowed at %s, a quarter of its memory; it must recurse less deeply, or %s", sizeText(limit), memoryRemedy))
 	}
-	in.hasStack, stack[0] = true, uint64(limit)
+	grant := min(max(lacking, in.stack, firstStack), limit-in.stack)
+	in.occupy(int64(len(in.memory.bytes)), in.stack+grant)
+	in.stack += grant
+	stack[0] = uint64(grant)
 }
 
 // read copies the waiting frame to the address that the guest gives.

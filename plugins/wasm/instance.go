@@ -27,20 +27,19 @@ type instance struct {
 	owner
 	lease
 
-	self   context.Context // how the imports find this instance
-	module api.Module
-	serve  api.Function
-	memory memory
-	ready  bool // started, and not crashed since
-	// hasStack is set once the guest has been given its call stack; see tick.
-	hasStack bool
+	self     context.Context // how the imports find this instance
+	module   api.Module
+	serve    api.Function
+	memory   memory
+	ready    bool  // started, and not crashed since
+	overhead int64 // as for its program
+	stack    int64 // the call stack that it has been granted; see tick
 
-	call     call
-	delivery bool // the call is to a subscriber
-	params   [1]uint64
-	waiting  wire.Message // what the read import copies next
-	aborted  error        // why an import stopped the guest
-	stderr   guest.Tail   // during this call
+	call    call
+	params  [1]uint64
+	waiting wire.Message // what the read import copies next
+	aborted error        // why an import stopped the guest
+	stderr  guest.Tail   // during this call
 }
 
 type instanceKey struct{}
@@ -77,10 +76,10 @@ func (in *instance) instantiate(p *program) error {
 	if err := in.memory.reserve(cfg.Memory); err != nil {
 		return guest.Crashed("its memory of %s cannot be reserved: %v; lower [limits] memory in its plugin.toml", sizeText(cfg.Memory), err)
 	}
-	for _, first := range p.compiled.ExportedMemories() { // wazero cannot take a refusal of these pages.
-		if in.memory.Reallocate(uint64(first.Min())*pageSize) == nil {
-			return guest.Crashed("%v", in.memory.refused)
-		}
+	in.overhead = p.overhead
+	in.memory.admit = func(size int64) { in.occupy(size, in.stack) }
+	if in.memory.Reallocate(uint64(p.firstMemory)) == nil { // wazero cannot take a refusal of these pages.
+		return guest.Crashed("%v", in.memory.refused)
 	}
 	if err := p.image.fill(in.memory.bytes); err != nil {
 		return guest.Crashed("its data cannot be put in memory: %v", err)
@@ -104,6 +103,14 @@ func (in *instance) instantiate(p *program) error {
 		return in.explain(err)
 	}
 	return nil
+}
+
+// occupy waits until the pool has room for so much memory and call stack. If the call ends first, it stops the guest.
+func (in *instance) occupy(memory, stack int64) {
+	more := in.overhead + memory + stack - in.size
+	if more > 0 {
+		in.abortOn(in.guest.cfg.Pool.grow(in, more))
+	}
 }
 
 // exchange runs the guest on one request. A reply starts with "ok" or "error".

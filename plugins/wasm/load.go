@@ -17,11 +17,15 @@ import (
 
 // program is a compiled module, in a runtime of its own so that it can import no other plugin.
 type program struct {
-	runtime  *compiler.Runtime
-	compiled wazero.CompiledModule
-	image    image
-	overhead int64 // what an instance takes outside its memory and call stack
+	runtime     *compiler.Runtime
+	compiled    wazero.CompiledModule
+	image       image
+	overhead    int64 // what an instance takes outside its memory and call stack
+	firstMemory int64
 }
+
+// firstSize is what a new instance counts for in its pool.
+func (p *program) firstSize() int64 { return max(p.overhead+p.firstMemory, minInstanceSize) }
 
 const buildRemedy = "rebuild it (for Go: ohfw plugin build; otherwise see docs/abi.md)"
 
@@ -68,6 +72,7 @@ func (p *program) load(ctx context.Context, cfg *Config, file guest.Entry) error
 	if err := p.check(cfg.Memory); err != nil {
 		return err
 	}
+	p.firstMemory = int64(p.compiled.ExportedMemories()[exportMemory].Min()) * pageSize
 	p.image, err = newImage(module.Image)
 	return err
 }

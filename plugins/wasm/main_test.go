@@ -147,3 +147,12 @@ func (h *held) release() error {
 	close(h.released)
 	return <-h.result
 }
+
+func (h *held) hasEntered() bool {
+	select {
+	case <-h.entered:
+		return true
+	default:
+		return false
+	}
+}

@@ -16,8 +16,10 @@ const (
 // memory backs a guest's linear memory. It enforces the limit itself, in place of wazero,
 // so that a crash can be traced to it.
 type memory struct {
-	bytes   []byte
-	limit   int64
+	bytes []byte
+	limit int64
+	// admit returns once the host has room for a memory of that size, or else stops the guest.
+	admit   func(size int64)
 	refused error // why it last could not grow
 }
 
@@ -30,6 +32,7 @@ func (m *memory) Reallocate(size uint64) []byte {
 		m.refused = fmt.Errorf("it ran out of memory at %s; %s", sizeText(m.limit), memoryRemedy)
 		return nil
 	}
+	m.admit(int64(size))
 	if err := m.grow(int(size)); err != nil {
 		m.refused = fmt.Errorf("the system refused it %s of memory: %w; free some, or raise the host's limit", sizeText(int64(size)), err)
 		return nil

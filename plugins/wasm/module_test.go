@@ -159,9 +159,7 @@ func TestEndlessInitialization(t *testing.T) {
 }
 
 func TestInstancesDoNotShareTheirData(t *testing.T) {
-	// A call traps if a byte of the data has been cleared, and then clears it.
-	once := g.I32(10) + "\x2d\x00\x00\x45\x04\x40\x00\x0b" + g.I32(10) + g.I32(0) + "\x3a\x00\x00"
-	guest := open(t, wasm.Config{Path: write(t, tiny(once).Bytes())})
+	guest := open(t, wasm.Config{Path: write(t, once.Bytes())})
 	do(t, guest, "a", "", "")
 	do(t, guest, "b", "", "")
 	_, err := guest.Call(t.Context(), request("a", "", ""), nil)

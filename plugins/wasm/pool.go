@@ -1,9 +1,9 @@
 package wasm
 
 import (
+	"container/list"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -11,29 +11,32 @@ import (
 
 // PoolConfig sets the limits of a [Pool].
 type PoolConfig struct {
-	// Max is the most instances that live at once: 64 by default, and at least 2.
-	// Deliveries to subscribers take at most half, so stuck ones hold up no handler.
+	// Memory is the budget for all instances, in bytes. By default it is a quarter of
+	// what this process may have, and at most 8 GiB.
+	Memory int64
+	// Max is the most calls that run at once in one plugin's handlers, and again in its
+	// guards and in its subscribers: 64 by default. It keeps a plugin from crowding the processor.
 	Max int
 	// Idle is how long an unused instance lives: two minutes by default.
 	Idle time.Duration
 }
 
-// Pool caps the instances of one host's plugins. When it is full, a call closes the
-// instance that has been idle longest, or else waits its turn. It needs no closing: once its guests
-// are closed, it holds nothing.
-type Pool struct {
-	cfg PoolConfig
+// maxCompilers is how many of a pool's plugins are compiled at once.
+const maxCompilers = 2
 
-	// A call holds a place in calls, and a delivery one in deliveries too. Callers
-	// queue for these in order, so none is passed over, and a release wakes only one.
-	calls, deliveries chan struct{}
-	compilers         chan struct{}
+// Pool holds the instances of one host's plugins within a budget of memory. To make
+// room, it closes those that have been idle longest. No plugin's calls can keep another's
+// from running. It needs no closing: once its guests are closed, it holds nothing.
+type Pool struct {
+	cfg       PoolConfig
+	compilers chan struct{}
 
 	mu        sync.Mutex
 	instances map[owner][]*instance // oldest first; those being closed are left out
-	live      int                   // includes those being closed
-	changed   chan struct{}         // closed to wake those who wait for an instance to close; nil if none do
+	idle      list.List             // of *instance, the longest idle first
 	timer     *time.Timer           // set while an instance may be idle
+	count     int                   // includes those being closed
+	budget
 }
 
 // owner says whose calls an instance serves.
@@ -44,122 +47,90 @@ type owner struct {
 
 // lease is the part of an instance that the pool's lock guards.
 type lease struct {
-	busy     bool
-	retired  bool // to be closed when its call returns
+	size     int64         // what it counts for in the budget
+	share    *share        // of its call, or its last one
+	idle     *list.Element // nil while it is in a call or being closed
 	lastUsed time.Time
+	retired  bool // to be closed when its call returns
+	closing  bool
 }
 
 // NewPool returns an empty pool.
 func NewPool(cfg PoolConfig) *Pool {
+	if cfg.Memory <= 0 {
+		cfg.Memory = min(availableMemory()/4, maxBudget)
+	}
 	if cfg.Max <= 0 {
 		cfg.Max = 64
 	}
-	cfg.Max = max(cfg.Max, 2)
 	if cfg.Idle <= 0 {
 		cfg.Idle = 2 * time.Minute
 	}
-	return &Pool{cfg: cfg, compilers: make(chan struct{}, 2), calls: make(chan struct{}, cfg.Max), deliveries: make(chan struct{}, cfg.Max/2), instances: map[owner][]*instance{}}
+	return &Pool{cfg: cfg, compilers: make(chan struct{}, maxCompilers), instances: map[owner][]*instance{}}
 }
 
 // Len returns the number of live instances.
 func (p *Pool) Len() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.live
+	return p.count
 }
 
-// acquire returns an instance for the caller alone. A new one has no module yet.
-func (p *Pool) acquire(c *call, o owner, delivery bool) (in *instance, err error) {
-	defer c.end()
+// acquire returns an instance for the caller alone. A new one has no module yet, and counts for size bytes.
+func (p *Pool) acquire(c *call, o owner, s *share, size int64) (*instance, error) {
 	if err := c.err(); err != nil {
 		return nil, err
 	}
-	if !delivery || enqueue(c, p.deliveries) {
-		if enqueue(c, p.calls) {
-			if in = p.await(c, o); in != nil {
-				in.delivery = delivery
-				return in, nil
-			}
-			<-p.calls
-		}
-		if delivery {
-			<-p.deliveries
-		}
-	}
-	return nil, fmt.Errorf("no instance came free, of the %d that a host may have: %w", p.cfg.Max, c.err())
-}
-
-// enqueue takes a place, unless the call ends first.
-func enqueue(c *call, places chan<- struct{}) bool {
-	select {
-	case places <- struct{}{}: // the common case, which needs no context
-		return true
-	default:
-	}
-	select {
-	case places <- struct{}{}:
-		return true
-	case <-c.context().Done():
-		return false
-	}
-}
-
-// await returns an instance for a call that has its place, or nil if the call ends first.
-// Only instances that are being closed can be in its way.
-func (p *Pool) await(c *call, o owner) *instance {
-	for {
-		p.mu.Lock()
-		in, victim := p.take(o)
-		if in == nil && p.changed == nil {
-			p.changed = make(chan struct{})
-		}
-		changed := p.changed
-		p.mu.Unlock()
-		if victim != nil {
-			_ = victim.close(c.context())
-			victim.guest.users.Done()
-		}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !s.hasClaims() {
+		in := p.take(o, s, size)
 		if in != nil {
-			return in
-		}
-		select {
-		case <-changed:
-		case <-c.context().Done():
-			return nil
+			return in, nil
 		}
 	}
+	defer c.end()
+	var in *instance
+	err := p.await(c, s, &s.arriving, func() bool {
+		in = p.take(o, s, size)
+		return in != nil
+	})
+	return in, err
 }
 
-// take finds or makes room for an instance. The caller must close the victim whose place it takes.
-func (p *Pool) take(o owner) (in, victim *instance) {
-	if i := slices.IndexFunc(p.instances[o], func(in *instance) bool { return !in.busy }); i >= 0 {
-		in = p.instances[o][i]
-	} else {
-		if p.live < p.cfg.Max {
-			p.live++
-		} else if victim = p.longestIdle(); victim != nil {
-			p.remove(victim)
-		} else {
-			return nil, nil
-		}
+// take finds or makes an instance for a call. It returns nil if the call must wait.
+func (p *Pool) take(o owner, s *share, size int64) *instance {
+	if s.calls >= p.cfg.Max {
+		return nil
+	}
+	first := len(s.active) == 0
+	in := p.idleOf(o)
+	switch {
+	case in != nil && (first || p.withinShare(s, in.size)):
+		p.idle.Remove(in.idle)
+		in.idle = nil
+	case in == nil && p.makeRoom(s, size, first):
 		// A call that slipped past Close must not leave an instance behind.
-		in = &instance{owner: o, lease: lease{retired: o.guest.isClosed()}}
+		in = &instance{owner: o, lease: lease{size: size, retired: o.guest.isClosed()}}
 		o.guest.users.Add(1)
 		p.instances[o] = append(p.instances[o], in)
+		p.count++
+		p.held += size
+	default:
+		return nil
 	}
-	in.busy = true
-	return in, victim
+	s.calls++
+	p.activate(in, s)
+	return in
 }
 
-func (p *Pool) longestIdle() (oldest *instance) {
-	for _, list := range p.instances {
-		for _, in := range list {
-			if !in.busy && (oldest == nil || in.lastUsed.Before(oldest.lastUsed)) {
-				oldest = in
-			}
+func (p *Pool) idleOf(o owner) *instance {
+	for _, in := range p.instances[o] {
+		if in.idle != nil {
+			return in
 		}
 	}
-	return oldest
+	return nil
 }
 
 // release takes back an instance, and keeps it if it is started and sound.
@@ -167,35 +138,30 @@ func (p *Pool) release(in *instance) {
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if <-p.calls; in.delivery {
-		<-p.deliveries
-	}
-	p.wake()
+	in.share.calls--
 	if in.retired || !in.ready {
-		p.remove(in)
-		go func() { _ = p.discard(context.Background(), in) }()
-		return
+		p.evict(in)
+	} else {
+		p.deactivate(in)
+		in.idle = p.idle.PushBack(in)
+		in.lastUsed = now
+		p.setTimer()
+		p.evictFor(0)
 	}
-	in.busy, in.lastUsed = false, now
-	if p.timer == nil {
-		p.timer = time.AfterFunc(p.cfg.Idle, p.evictIdle)
-	}
+	p.grantClaims()
 }
 
-func (p *Pool) wake() {
-	if p.changed != nil {
-		close(p.changed)
-		p.changed = nil
+// longestIdle returns nil if no instance is idle.
+func (p *Pool) longestIdle() *instance {
+	if p.idle.Len() == 0 {
+		return nil
 	}
+	return p.idle.Front().Value.(*instance)
 }
 
-func (p *Pool) remove(in *instance) {
-	p.instances[in.owner] = slices.DeleteFunc(p.instances[in.owner], func(other *instance) bool { return other == in })
-	if len(p.instances[in.owner]) == 0 {
-		delete(p.instances, in.owner)
-	}
-	if len(p.instances) == 0 {
-		p.stopTimer()
+func (p *Pool) setTimer() {
+	if p.timer == nil && p.idle.Len() > 0 {
+		p.timer = time.AfterFunc(p.cfg.Idle-time.Since(p.longestIdle().lastUsed), p.evictExpired)
 	}
 }
 
@@ -206,61 +172,91 @@ func (p *Pool) stopTimer() {
 	}
 }
 
-// discard closes an instance that has been removed, and frees its place.
+// evictExpired closes the instances whose time is up, and sets the timer for the next.
+func (p *Pool) evictExpired() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.idle.Len() > 0 && time.Since(p.longestIdle().lastUsed) >= p.cfg.Idle {
+		p.evict(p.longestIdle())
+	}
+	p.stopTimer()
+	p.setTimer()
+}
+
+// evict closes an instance in the background, so that one plugin's close hook delays no other plugin.
+func (p *Pool) evict(in *instance) {
+	p.remove(in)
+	go func() { _ = p.discard(context.Background(), in) }()
+}
+
+// remove takes an instance out of service. It counts against its share until it is discarded.
+func (p *Pool) remove(in *instance) {
+	if in.idle != nil {
+		p.idle.Remove(in.idle)
+		in.idle = nil
+		p.activate(in, in.share)
+	}
+	in.closing = true
+	p.closing += in.size
+	p.instances[in.owner] = without(p.instances[in.owner], in)
+	if len(p.instances[in.owner]) == 0 {
+		delete(p.instances, in.owner)
+	}
+	if len(p.instances) == 0 {
+		p.stopTimer()
+	}
+}
+
+// without removes an item from a list that holds it once.
+func without[T comparable](items []T, item T) []T {
+	i := slices.Index(items, item)
+	return slices.Delete(items, i, i+1)
+}
+
+// discard closes an instance that has been removed, and frees its memory.
 func (p *Pool) discard(ctx context.Context, in *instance) error {
 	defer in.guest.users.Done()
+	select {
+	case in.guest.closers <- struct{}{}:
+		defer func() { <-in.guest.closers }()
+	case <-ctx.Done(): // Its hook is stopped at once.
+	}
 	err := in.close(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.live--
-	p.wake()
+	p.deactivate(in)
+	p.count--
+	p.held -= in.size
+	p.closing -= in.size
+	p.grantClaims()
 	return err
 }
 
 // retire closes the matching instances: the idle ones now, the others after their call.
 func (p *Pool) retire(ctx context.Context, matches func(owner) bool) error {
+	var idle []*instance
 	p.mu.Lock()
-	idle := p.removeIdle(func(in *instance) bool {
-		in.retired = in.retired || matches(in.owner)
-		return in.retired
-	})
-	p.mu.Unlock()
-	return p.discardAll(ctx, idle)
-}
-
-// evictIdle closes the instances whose time is up, and sets the timer for the next.
-func (p *Pool) evictIdle() {
-	p.mu.Lock()
-	expired := p.removeIdle(func(in *instance) bool { return time.Since(in.lastUsed) >= p.cfg.Idle })
-	p.stopTimer()
-	if next := p.longestIdle(); next != nil {
-		p.timer = time.AfterFunc(p.cfg.Idle-time.Since(next.lastUsed), p.evictIdle)
-	}
-	p.mu.Unlock()
-	_ = p.discardAll(context.Background(), expired)
-}
-
-// removeIdle shows every instance to choose, and removes the chosen ones that are idle.
-func (p *Pool) removeIdle(choose func(*instance) bool) (removed []*instance) {
-	for _, list := range p.instances {
-		for _, in := range list {
-			if choose(in) && !in.busy {
-				removed = append(removed, in)
+	for o, instances := range p.instances {
+		if !matches(o) {
+			continue
+		}
+		for _, in := range instances {
+			in.retired = true
+			if in.idle != nil {
+				idle = append(idle, in)
 			}
 		}
 	}
-	for _, in := range removed {
+	for _, in := range idle {
 		p.remove(in)
 	}
-	return removed
-}
+	p.mu.Unlock()
 
-func (p *Pool) discardAll(ctx context.Context, list []*instance) error {
-	errs := make([]error, len(list))
-	var wg sync.WaitGroup
-	for i, in := range list {
-		wg.Go(func() { errs[i] = p.discard(ctx, in) })
+	errs := make([]error, len(idle))
+	var closing sync.WaitGroup
+	for i, in := range idle {
+		closing.Go(func() { errs[i] = p.discard(ctx, in) })
 	}
-	wg.Wait()
+	closing.Wait()
 	return errors.Join(errs...)
 }

@@ -51,7 +51,7 @@ type Config struct {
 	// Hide, if set, masks secrets in a guest's output before an error quotes it. Masking the
 	// error would miss a secret that the quotation cuts in two.
 	Hide func(text string) string
-	// Pool caps the instances of all plugins that share it. By default the plugin has its own.
+	// Pool holds the instances of all plugins that share it. By default the plugin has its own.
 	Pool *Pool
 }
 
@@ -68,6 +68,9 @@ type Guest struct {
 	// users counts the calls, instances and compilation that need the runtime.
 	users    sync.WaitGroup
 	released chan struct{} // closed once the runtime is
+
+	shares  shares        // guarded by the pool's lock
+	closers chan struct{} // bounds the close hooks that run at once
 
 	mu      sync.Mutex
 	closed  bool
@@ -96,7 +99,7 @@ func New(cfg Config) *Guest {
 	if cfg.Pool == nil {
 		cfg.Pool = NewPool(PoolConfig{})
 	}
-	g := &Guest{cfg: cfg, released: make(chan struct{})}
+	g := &Guest{cfg: cfg, released: make(chan struct{}), closers: make(chan struct{}, cfg.Pool.cfg.Max)}
 	g.life, g.kill = context.WithCancel(context.Background())
 	return g
 }
@@ -181,7 +184,7 @@ func (g *Guest) Call(ctx context.Context, request []string, services func(contex
 
 	c := g.newCall(ctx, g.cfg.Timeout, services)
 	op := wire.Field(request, wire.FieldOp)
-	in, err := g.cfg.Pool.acquire(&c, owner{g, wire.Field(request, wire.FieldSession)}, op == wire.OpEvents)
+	in, err := g.cfg.Pool.acquire(&c, owner{g, wire.Field(request, wire.FieldSession)}, g.shares.of(op), p.firstSize())
 	if err != nil {
 		return nil, g.named(err)
 	}
