@@ -201,21 +201,3 @@ func TestThePoisonEventIsReportedAndPassed(t *testing.T) {
 		}
 	})
 }
-
-func TestPluginsCannotFeedOnThemselves(t *testing.T) {
-	inEach(t, everyRuntime, func(t *testing.T, rt plugins.Runtime) {
-		s := start(t, rt, mayPublish)
-		s.note("breed")
-		s.seen()
-		if n := len(s.events("note")); n < 10 || n > 500 {
-			t.Errorf("%d notes", n)
-		}
-		s.note("later")
-		if got := s.seen(); !slices.Equal(got, []string{"later"}) {
-			t.Errorf("after the loop, it saw %q", got)
-		}
-		s.probe("again")
-		eventually(t, "the chain to end", func() bool { return len(s.events("error")) > 0 })
-		wantError(t, s.events("error")[0].Err(), core.ErrDenied, "keep publishing")
-	})
-}

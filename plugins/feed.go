@@ -156,15 +156,18 @@ func (f *feed) ReceiveBatch(ctx context.Context, events []core.Event) (int, erro
 
 // next returns the events to send in one call. They all stem from plugins, or none does.
 func (f *feed) next(events []core.Event) []core.Event {
-	publishes := f.plugin.publishes()
-	derived := func(i int) bool { return publishes && f.session.lineage.derived(&events[i]) }
-	n, size, first := 1, events[0].Size(), derived(0)
-	for ; n < min(len(events), f.batch) && derived(n) == first; n++ {
+	n, size, first := 1, events[0].Size(), f.derived(&events[0])
+	for ; n < min(len(events), f.batch) && f.derived(&events[n]) == first; n++ {
 		if size += events[n].Size(); size > maxBatchBytes {
 			break
 		}
 	}
 	return events[:n]
+}
+
+// derived reports whether e stems from plugins, if that matters to this one.
+func (f *feed) derived(e *core.Event) bool {
+	return f.plugin.publishes() && f.session.lineage.derived(e)
 }
 
 // send makes one call and returns how many events were handled. With an error,
@@ -175,7 +178,7 @@ func (f *feed) send(ctx context.Context, events []core.Event) (done int, blame b
 		return 0, false, err
 	}
 	c := &call{session: s.stream.Session(), workspace: s.workspace, events: len(events)}
-	c.derived = len(events) == 0 || s.lineage.derived(&events[0])
+	c.derived = len(events) == 0 || f.derived(&events[0])
 	request := wire.Request(wire.OpEvents, f.Name, c.session, c.workspace)
 	var text []byte
 	for i := range events {

@@ -118,11 +118,19 @@ type session struct {
 	stream    *stream.Stream
 	workspace string
 	kv        kvStores
-	lineage   lineage
+	lineage   *lineage
+	credit    *credit
 
 	mu    sync.Mutex
 	ended bool
 	feeds map[feedKey]*feed
+}
+
+func (s *session) end(ctx context.Context) {
+	s.detach()
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+	defer cancel()
+	s.credit.save(ctx)
 }
 
 // StartSession opens a session's services to plugins, and attaches their
@@ -130,8 +138,7 @@ type session struct {
 // log, or else from the first event that was not copied there by a fork or an
 // import. Call it before any action runs.
 func (m *Manager) StartSession(log *stream.Stream, workspace string) error {
-	s := &session{stream: log, workspace: workspace, feeds: map[feedKey]*feed{}}
-	s.lineage.begin(log.Len())
+	s := &session{stream: log, workspace: workspace, lineage: newLineage(log), credit: newCredit(log), feeds: map[feedKey]*feed{}}
 	m.mu.Lock()
 	var err error
 	switch {
@@ -163,7 +170,7 @@ func (m *Manager) EndSession(ctx context.Context, id string) {
 	delete(m.sessions, id)
 	m.mu.Unlock()
 	if s != nil {
-		s.detach()
+		s.end(ctx)
 	}
 	endSession(ctx, id, m.all())
 	if m.ownsSandbox {
@@ -203,7 +210,7 @@ func (m *Manager) Close(ctx context.Context) error {
 	}
 	m.mu.Unlock()
 	for _, s := range sessions {
-		s.detach()
+		s.end(ctx)
 	}
 	errs := make([]error, len(versions))
 	var closing sync.WaitGroup

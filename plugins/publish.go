@@ -1,44 +1,27 @@
 package plugins
 
 import (
+	"context"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/wire"
 )
 
-// Plugins must not feed on their own events without end, alone or in turn, in a
-// chain or a widening tree. So publishing in reaction to the user or an agent
-// earns credit, and publishing in reaction to a plugin spends it.
+// A call may publish this much for each action or event that it is about.
 const (
-	firstCredit = 256
-	creditEach  = 16
-	maxPublish  = 256 // for each action or event that a call is about
+	maxPublish      = 256
+	maxPublishBytes = core.MaxEventSize
 )
 
-// lineage tells the events that stem from plugins from the rest.
-type lineage struct {
-	mu      sync.Mutex
-	first   int64          // earlier events are history, which is finite
-	actions map[int64]bool // those that plugins published
-	credit  int64
-}
+// What a reaction to the user or an agent earns; see [credit]. Each event earns its own size too.
+const (
+	earnedEvents = 16        // for each event that is published
+	earnedBytes  = 256 << 10 // for each action or event that is reacted to
+)
 
-func (l *lineage) begin(first int64) {
-	l.first, l.actions, l.credit = first, map[int64]bool{}, firstCredit
-}
-
-// derived reports whether e was published by a plugin, or follows from an action that was.
-func (l *lineage) derived(e *core.Event) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	follows := func(ref core.Ref) bool { return ref.Valid && l.actions[ref.ID] }
-	return e.ID >= l.first && (e.Plugin != "" || follows(e.Cause) || follows(e.About))
-}
-
-func (c *call) publish(s *session, text string) (wire.Message, error) {
+func (c *call) publish(ctx context.Context, s *session, text string) (wire.Message, error) {
 	e, err := wire.ParsePublished(text, c.version.plugin.name)
 	if err != nil {
 		return nil, err
@@ -54,24 +37,35 @@ func (c *call) publish(s *session, text string) (wire.Message, error) {
 	if c.ended {
 		return nil, wire.ErrCallEnded
 	}
-	if c.published++; c.published > maxPublish*max(1, c.events) {
-		return nil, core.Errorf(core.ErrDenied, "a plugin may publish at most %d events for each action or event that it gets", maxPublish)
-	}
-	// The lock spans the append, so that whoever sees the event finds it noted.
-	l := &s.lineage
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	credit := l.credit + creditEach
-	if c.derived || c.action.Valid && l.actions[c.action.ID] {
-		if credit = l.credit - 1; credit < 0 {
-			return nil, core.Errorf(core.ErrDenied, "plugins keep publishing in reaction to events that plugins published; skip events whose Plugin is set, and answers to them")
-		}
-	}
-	if e, err = s.stream.Append(e); err != nil {
+	if err := c.account(ctx, s, int64(len(e.AppendJSON(nil)))); err != nil {
 		return nil, err
 	}
-	if l.credit = credit; e.Action != "" {
-		l.actions[e.ID] = true
+	e, err = s.lineage.append(e)
+	if err != nil {
+		return nil, err
 	}
 	return wire.Message{strconv.FormatInt(e.ID, 10)}, nil
+}
+
+// account counts an event of that size against the call's limit and the session's credit.
+func (c *call) account(ctx context.Context, s *session, size int64) error {
+	cost := amount{1, size}
+	total := c.published.plus(cost)
+	causes := int64(max(1, c.events))
+	limit := amount{maxPublish, maxPublishBytes}.times(causes)
+	switch {
+	case total.Events > limit.Events:
+		return core.Errorf(core.ErrDenied, "a plugin may publish at most %d events for each action or event that it gets", maxPublish)
+	case total.Bytes > limit.Bytes:
+		return core.Errorf(core.ErrTooLarge, "a plugin may publish at most %s for each action or event that it gets", sizeText(maxPublishBytes))
+	}
+	c.published = total
+	if c.derived || s.lineage.published(c.action) {
+		return s.credit.spend(ctx, cost)
+	}
+	earned := amount{earnedEvents, size}
+	if total.Events <= causes {
+		earned.Bytes += earnedBytes
+	}
+	return s.credit.earn(ctx, earned)
 }

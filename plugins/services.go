@@ -29,7 +29,7 @@ type call struct {
 	mu        sync.Mutex
 	ended     bool
 	progress  io.WriteCloser
-	published int
+	published amount
 }
 
 func callAbout(action *core.Call) *call {
@@ -112,7 +112,7 @@ func (c *call) answer(ctx context.Context, ask wire.Message) (wire.Message, erro
 		}
 		return readLog(ctx, s, ask)
 	case wire.OpPublish:
-		return c.publish(s, first)
+		return c.publish(ctx, s, first)
 	}
 	return nil, core.Errorf(core.ErrUnsupported, "the host has no service %.40q", ask[0])
 }
