@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -95,6 +96,58 @@ func TestAChangedInstallationIsRefused(t *testing.T) {
 			s.probe("instance")
 		}
 	})
+}
+
+func TestAPluginThatIsNotYetUsedOutlastsItsInstallation(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot replace a folder that has an open file")
+	}
+	inEach(t, everyRuntime, func(t *testing.T, rt plugins.Runtime) {
+		home := t.TempDir()
+		installer := homeHost(t, home)
+		installer.install(probeDir(t, rt, ""))
+		servers := []*host{homeHost(t, home), homeHost(t, home)}
+		for _, h := range servers {
+			check(t, h.LoadInstalled())
+		}
+		guards := func(h *host, version string) {
+			t.Helper()
+			s := h.open(version, "")
+			_, err := s.act("guarded", probe.Text{Text: "fine"})
+			check(t, err)
+			_, err = s.act("guarded", probe.Text{Text: "deny"})
+			wantError(t, err, core.ErrDenied, "the gate says deny")
+			if got := h.info("probe").Version; got != version {
+				t.Errorf("version %s serves, not %s", got, version)
+			}
+		}
+
+		upgrade := probeDir(t, rt, "")
+		write(t, filepath.Join(upgrade, "plugin.toml"), manifest("probe", "2.0.0", rt, ""))
+		if rt == plugins.Process {
+			write(t, filepath.Join(upgrade, "plugin"), read(t, filepath.Join(upgrade, "plugin"))+"\n")
+		}
+		installer.install(upgrade)
+		guards(servers[0], "1.0.0")
+		check(t, servers[0].Reload(t.Context(), "probe"))
+		guards(servers[0], "2.0.0")
+
+		check(t, installer.Remove("probe"))
+		guards(servers[1], "1.0.0")
+	})
+}
+
+func TestInstallingAgainMendsARunningHost(t *testing.T) {
+	t.Parallel()
+	home, source := t.TempDir(), probeDir(t, plugins.Process, "")
+	h := homeHost(t, home)
+	h.install(source)
+	check(t, h.LoadInstalled())
+	write(t, filepath.Join(home, "plugins/probe/plugin"), "damaged")
+	s := h.open("one", "")
+	s.fails(core.ErrPluginCrashed, "install the plugin again", "instance")
+	h.install(source)
+	s.probe("instance")
 }
 
 func TestADamagedRecordStopsTheLoad(t *testing.T) {

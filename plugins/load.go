@@ -85,8 +85,9 @@ func (m *Manager) vetted(dir string) (folder, error) {
 
 // LoadInstalled loads the installed plugins from their records, reading no
 // module and starting no guest. Each is checked against its digests when first
-// used: if it has changed, its actions fail and its guards deny. One whose name a
-// folder has taken is left out, so load folders first.
+// used: if it has changed, its actions fail and its guards deny. An upgrade or a
+// removal is no such change: what was loaded serves until [Manager.Reload].
+// One whose name a folder has taken is left out, so load folders first.
 func (m *Manager) LoadInstalled() error {
 	names, err := m.installedNames()
 	if err != nil {
@@ -98,11 +99,12 @@ func (m *Manager) LoadInstalled() error {
 			continue
 		}
 		// Without its record, nobody knows whether the plugin is a guard.
-		v, err := m.installed(name).openInstalled()
+		v, err := m.installed(name).holdInstalled()
 		if err != nil {
 			return err
 		}
 		if err := m.register(v); err != nil {
+			v.dropEntry()
 			return &ManifestError{Path: v.plugin.dir, Cause: fmt.Sprintf("%v, or run `ohfw plugin remove %s`", err, name)}
 		}
 	}
@@ -147,7 +149,7 @@ func (p *plugin) open(ctx context.Context, f *folder) (*version, error) {
 			return nil, f.fault(at("entry"), "plugin %q: %v", f.Name, err)
 		}
 	}
-	v, err := p.newVersion(r, path)
+	v, err := p.newVersion(r, path, nil)
 	if err != nil {
 		return nil, f.fault(at("entry"), "%v", err)
 	}
@@ -199,7 +201,7 @@ func (v *version) describe(ctx context.Context) (roles wire.Description, err err
 	if len(v.Manifest.Permissions.Env) > 0 {
 		bare := v.record
 		bare.Manifest.Permissions = Permissions{}
-		if v, err = v.plugin.newVersion(bare, v.path); err != nil {
+		if v, err = v.plugin.newVersion(bare, v.path, nil); err != nil {
 			return roles, err
 		}
 		defer func() { err = cmp.Or(err, v.close(ctx)) }()

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 
@@ -53,30 +54,57 @@ func (m *Manager) installed(name string) *plugin {
 	return m.newPlugin(name, Installed, filepath.Join(m.cfg.InstallDir, name))
 }
 
-// openInstalled reads only the plugin's record.
-func (p *plugin) openInstalled() (*version, error) {
+// openInstalled reads only the plugin's record. The version needs no closing until it is used.
+func (p *plugin) openInstalled() (*version, error) { return p.readInstalled(false) }
+
+// holdInstalled returns a version that outlasts an upgrade or a removal, though its
+// entry is not read before its first use. For that it keeps the entry open.
+func (p *plugin) holdInstalled() (*version, error) {
+	for {
+		before, errBefore := os.Stat(p.dir)
+		// On Windows an open file would keep its folder from being replaced.
+		v, err := p.readInstalled(runtime.GOOS != "windows")
+		if err == nil {
+			_ = v.verify() // If it fails, each use tries again and reports it.
+		}
+		after, errAfter := os.Stat(p.dir)
+		if errBefore != nil || errAfter != nil || os.SameFile(before, after) {
+			return v, err
+		}
+		// An upgrade came between, so the files may be of two versions.
+		if err == nil {
+			v.dropEntry()
+		}
+	}
+}
+
+func (p *plugin) readInstalled(hold bool) (*version, error) {
 	var r record
 	path := filepath.Join(p.dir, recordFile)
 	text, err := os.ReadFile(path)
 	if err == nil {
 		err = json.Unmarshal(text, &r)
 	}
-	switch runtime := r.Manifest.Runtime; {
+	switch kind := r.Manifest.Runtime; {
 	case r.Format > recordFormat:
 		err = fmt.Errorf("the record has format %d, from a newer ohfw, and this one reads format %d", r.Format, recordFormat)
 	case errors.Is(err, fs.ErrNotExist):
 		err = errors.New("there is no record of what the plugin was granted")
 	case err != nil:
 	case r.Format != recordFormat || r.Manifest.Name != p.name || r.Manifest.Limits.Timeout <= 0 || r.Manifest.Limits.KV <= 0,
-		runtime != Native && (runtime != WASM && runtime != Process || r.Digest == "" || !isLocal(r.Manifest.Entry)):
+		kind != Native && (kind != WASM && kind != Process || r.Digest == "" || !isLocal(r.Manifest.Entry)):
 		err = errors.New("the record is damaged, or belongs to a plugin of another name")
 	}
 	var v *version
 	if err == nil {
-		v, err = p.newVersion(r, filepath.Join(p.dir, r.Manifest.Entry))
+		err = (&version{record: r, plugin: p}).checkRoles()
 	}
 	if err == nil {
-		err = v.checkRoles()
+		entry := r.Manifest.Runtime.entry(filepath.Join(p.dir, r.Manifest.Entry))
+		if hold && r.Manifest.Runtime != Native {
+			entry.Held, _ = entry.Open() // If it is missing, its first use says so.
+		}
+		v, err = p.newVersion(r, entry.Path, entry.Held)
 	}
 	if err != nil {
 		return nil, &ManifestError{Path: path, Cause: fmt.Sprintf("%v; run `ohfw plugin install` again, or `ohfw plugin remove %s`", err, p.name)}

@@ -43,7 +43,7 @@ func (p *plugin) reload(ctx context.Context) (changed bool, err error) {
 
 func (p *plugin) reopen(ctx context.Context) (*version, error) {
 	if p.origin == Installed {
-		return p.openInstalled()
+		return p.holdInstalled()
 	}
 	f, err := readFolder(p.dir)
 	if err != nil {

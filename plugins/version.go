@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -71,7 +72,8 @@ func (p *plugin) failed(err error) error {
 type version struct {
 	record
 	plugin  *plugin
-	path    string // of the entry
+	path    string   // of the entry
+	held    *os.File // the entry of an installed plugin; see holdInstalled
 	guest   wire.Guest
 	verify  func() error // if set, it must pass before the guest is used
 	checked bool         // its schemas passed when it was installed
@@ -83,9 +85,9 @@ type version struct {
 }
 
 // newVersion reads and starts nothing.
-func (p *plugin) newVersion(r record, path string) (*version, error) {
+func (p *plugin) newVersion(r record, path string, held *os.File) (*version, error) {
 	cfg, manifest := &p.manager.cfg, &r.Manifest
-	v := &version{record: r, plugin: p, path: path}
+	v := &version{record: r, plugin: p, path: path, held: held}
 	if manifest.Runtime == Native {
 		linked, err := p.manager.linked(manifest.Entry)
 		v.guest = newNative(linked)
@@ -94,13 +96,13 @@ func (p *plugin) newVersion(r record, path string) (*version, error) {
 	v.printed = newPrinted(p.out, cfg.Mask)
 	if manifest.Runtime == WASM {
 		v.guest = wasm.New(wasm.Config{
-			Name: p.name, Path: path, Digest: r.Digest, Memory: manifest.Limits.Memory, Env: v.environment(), Output: v.printed,
+			Name: p.name, Path: path, Held: held, Digest: r.Digest, Memory: manifest.Limits.Memory, Env: v.environment(), Output: v.printed,
 			CacheDir: cfg.CacheDir, Pool: p.manager.pool, Timeout: -1, Hide: p.out.hide,
 		})
 		return v, nil
 	}
 	v.guest = process.New(process.Config{
-		Name: p.name, Path: path, Digest: r.Digest, Memory: manifest.Limits.Memory, Env: v.environment(), Output: v.printed,
+		Name: p.name, Path: path, Held: held, Digest: r.Digest, Memory: manifest.Limits.Memory, Env: v.environment(), Output: v.printed,
 		Sandbox: cfg.Sandbox, Read: manifest.Permissions.Read, Write: manifest.Permissions.Write, Hide: p.out.hide,
 	})
 	return v, nil
@@ -160,7 +162,14 @@ func (v *version) close(ctx context.Context) error {
 		v.printed.flush()
 	}
 	v.client().close()
+	v.dropEntry()
 	return err
+}
+
+func (v *version) dropEntry() {
+	if v.held != nil {
+		_ = v.held.Close() // It was only read.
+	}
 }
 
 func (v *version) client() *webClient {

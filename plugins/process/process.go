@@ -17,6 +17,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -46,6 +47,8 @@ type Config struct {
 	Name string
 	// Path is the program's file. It is read once, and that copy is what runs.
 	Path string
+	// Held, if set, was opened at Path, and is read once Path is replaced or removed. The caller closes it.
+	Held *os.File
 	// Digest, if set, is the SHA-256 that the file must have, in hex.
 	Digest string
 	// Sandbox starts the processes. It is required.

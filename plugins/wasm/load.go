@@ -31,7 +31,7 @@ const buildRemedy = "rebuild it (for Go: ohfw plugin build; otherwise see docs/a
 
 // load checks a module against its digest, and then takes its code from the cache or has it compiled.
 func load(ctx context.Context, cfg *Config) (*program, error) {
-	file := guest.Entry{What: "module", Path: cfg.Path, Digest: cfg.Digest, Limit: MaxModuleSize}
+	file := guest.Entry{What: "module", Path: cfg.Path, Held: cfg.Held, Digest: cfg.Digest, Limit: MaxModuleSize}
 	var err error
 	if file.Digest, err = file.Copy(io.Discard); err != nil {
 		return nil, err

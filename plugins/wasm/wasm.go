@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
 
@@ -33,6 +34,8 @@ type Config struct {
 	Name string
 	// Path is the module's file. It is read once, on first use.
 	Path string
+	// Held, if set, was opened at Path, and is read once Path is replaced or removed. The caller closes it.
+	Held *os.File
 	// Digest, if set, is the SHA-256 that the file must have, in hex, with or without "sha256:".
 	Digest string
 	// CacheDir keeps compiled modules between runs, in a private folder named wasm.

@@ -20,29 +20,58 @@ type Entry struct {
 	Path   string
 	Digest string // if set, the SHA-256 that the file must have, in hex, with or without "sha256:"
 	Limit  int64  // bytes
+	// Held, if set, was opened at Path. It is read instead once Path is replaced or removed.
+	Held *os.File
+}
+
+// Open opens the file at Path, if it is a regular one.
+func (e Entry) Open() (*os.File, error) {
+	info, err := os.Stat(e.Path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New(e.Path + " is not a regular file")
+	}
+	return os.Open(e.Path)
 }
 
 // Copy writes the file to w and returns the SHA-256 of those very bytes, in hex.
 // After an error, what w has received must not be used.
 func (e Entry) Copy(w io.Writer) (digest string, err error) {
-	var file *os.File
-	info, err := os.Stat(e.Path)
-	switch {
-	case err != nil:
-	case !info.Mode().IsRegular():
-		err = errors.New(e.Path + " is not a regular file")
-	case info.Size() > e.Limit:
-		return "", core.Errorf(core.ErrTooLarge, "%s is %d bytes, over the limit of %d MiB for a %s; build it smaller, without debug information",
-			e.Path, info.Size(), e.Limit>>20, e.What)
-	default:
-		file, err = os.Open(e.Path)
+	file, err := e.Open()
+	if err == nil {
+		defer file.Close()
+	}
+	if e.Held != nil && !sameFile(file, e.Held) {
+		if _, err := e.copyFile(io.Discard, e.Held); err == nil {
+			return e.copyFile(w, e.Held)
+		}
 	}
 	if err != nil {
 		return "", Crashed("its %s cannot be read: %v; build it, or correct entry in its plugin.toml", e.What, err)
 	}
-	defer file.Close()
+	return e.copyFile(w, file)
+}
+
+// sameFile is false if either file is nil.
+func sameFile(a, b *os.File) bool {
+	first, errFirst := a.Stat()
+	second, errSecond := b.Stat()
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
+}
+
+func (e Entry) copyFile(w io.Writer, file *os.File) (digest string, err error) {
+	info, err := file.Stat()
+	if err != nil {
+		return "", Crashed("its %s cannot be copied: %v", e.What, err)
+	}
+	if info.Size() > e.Limit {
+		return "", core.Errorf(core.ErrTooLarge, "%s is %d bytes, over the limit of %d MiB for a %s; build it smaller, without debug information",
+			e.Path, info.Size(), e.Limit>>20, e.What)
+	}
 	hash := sha256.New()
-	if _, err := io.Copy(io.MultiWriter(hash, w), io.LimitReader(file, info.Size())); err != nil {
+	if _, err := io.Copy(io.MultiWriter(hash, w), io.NewSectionReader(file, 0, info.Size())); err != nil {
 		return "", Crashed("its %s cannot be copied: %v", e.What, err)
 	}
 	digest = hex.EncodeToString(hash.Sum(nil))
