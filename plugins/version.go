@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/plain"
@@ -179,6 +180,9 @@ func (v *version) client() *webClient {
 	return v.web
 }
 
+// maxOwnTimeout keeps a sum of times from overflowing.
+const maxOwnTimeout = 1e9 * time.Second
+
 // registration returns the version's handlers and guards.
 func (v *version) registration() registry.Plugin {
 	p, timeout := v.plugin, v.Manifest.Limits.Timeout
@@ -192,7 +196,9 @@ func (v *version) registration() registry.Plugin {
 		if !p.trusted() {
 			handler.OwnTimeout, handler.Setting = false, "[limits] timeout in its "+manifestFile
 		} else if h.OwnTimeout {
-			handler.Timeout = registry.NoTimeout
+			// This is a backstop, so it leaves ample time to start a program first.
+			handler.Timeout = min(max(h.DefaultTimeout, 0), maxOwnTimeout) + registry.DefaultTimeout
+			handler.Setting = "the host's backstop, as it ignored its own timeout"
 		}
 		if h.ListsTools {
 			handler.ListTools = p.toolLister(h.Kind)

@@ -67,6 +67,8 @@ type Description struct {
 type Handler struct {
 	core.Spec
 	ListsTools bool `json:"lists_tools,omitempty"`
+	// DefaultTimeout counts only for a plugin that may have Spec.OwnTimeout.
+	DefaultTimeout time.Duration `json:"default_timeout_ns,omitempty"`
 }
 
 // Role describes a guard or subscriber. No kinds means every kind.

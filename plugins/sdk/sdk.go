@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"time"
 
 	"github.com/ohfw/ohfw/core"
 )
@@ -63,6 +64,9 @@ type Handler struct {
 	// ListTools, if set, replaces Spec.Tools. It is asked before each step of a
 	// model, so it should answer from memory when nothing has changed.
 	ListTools func(ctx context.Context, call *Call) ([]core.Tool, error)
+	// DefaultTimeout is how long a handler with Spec.OwnTimeout works on an action
+	// that names no timeout. The host's deadline falls ten minutes after it.
+	DefaultTimeout time.Duration
 
 	args reflect.Type // the source of Spec.Schema, if that is empty
 }

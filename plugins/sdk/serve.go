@@ -125,7 +125,7 @@ func (p *Plugin) describe() (wire.Message, error) {
 				return nil, fmt.Errorf("handler %q: %w", h.Kind, err)
 			}
 		}
-		d.Handlers = append(d.Handlers, wire.Handler{Spec: h.Spec, ListsTools: h.ListTools != nil})
+		d.Handlers = append(d.Handlers, wire.Handler{Spec: h.Spec, ListsTools: h.ListTools != nil, DefaultTimeout: h.DefaultTimeout})
 	}
 	for _, g := range p.Guards {
 		d.Guards = append(d.Guards, wire.Role{Name: g.Name, Kinds: g.Kinds, Priority: g.Priority})

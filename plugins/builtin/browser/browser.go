@@ -61,6 +61,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 	handlers := []sdk.Handler{browse, interact}
 	for i := range handlers {
 		handlers[i].Observation, handlers[i].Unavailable, handlers[i].OwnTimeout = core.KindBrowse, unavailable, true
+		handlers[i].DefaultTimeout = p.timeout
 	}
 	return sdk.Plugin{Name: "browser", Handlers: handlers, EndSession: p.browsers.EndSession, Close: p.browsers.Close}
 }

@@ -75,7 +75,7 @@ func (cfg Config) withDefaults() Config {
 }
 
 // Plugin returns the plugin "mcp", which handles the kind call_tool_mcp. Its
-// handler bounds each call itself, so it needs no deadline from the host.
+// handler bounds each call itself.
 func Plugin(box *sandbox.Sandbox, cfg Config) sdk.Plugin {
 	cfg = cfg.withDefaults()
 	begin := func(call *sdk.Call) *session {
@@ -93,6 +93,9 @@ func Plugin(box *sandbox.Sandbox, cfg Config) sdk.Plugin {
 		return sessions.Get(call).watched(ctx, call, args)
 	})
 	handler.Observation, handler.OwnTimeout = core.KindMCP, true
+	for _, server := range cfg.Servers {
+		handler.DefaultTimeout = max(handler.DefaultTimeout, cmp.Or(server.Timeout, defaultTimeout))
+	}
 	handler.ListTools = func(ctx context.Context, call *sdk.Call) ([]core.Tool, error) {
 		return sessions.Get(call).list(ctx, call)
 	}

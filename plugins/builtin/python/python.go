@@ -62,6 +62,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 		})
 	})
 	handler.Unavailable, handler.OwnTimeout = unavailable, true
+	handler.DefaultTimeout = config.Timeout
 	handler.Tools = []core.Tool{kit.Tool[core.IPythonArgs]("execute_ipython_cell", description, "code", "timeout")}
 	return sdk.Plugin{Name: "python", Handlers: []sdk.Handler{handler}, EndSession: kernels.EndSession, Close: kernels.Close}
 }

@@ -47,6 +47,7 @@ func Plugin(box *sandbox.Sandbox, config Config) sdk.Plugin {
 
 	handler := sdk.Handle(core.KindRun, "Run a command in the session's persistent bash.", p.run)
 	handler.Schema, handler.OwnTimeout = runSchema, true
+	handler.DefaultTimeout = config.Timeout
 	handler.Tools = []core.Tool{{Name: "execute_bash", Description: describe(box), Schema: toolSchema}}
 	if runtime.GOOS == "windows" {
 		handler.Unavailable = "the shell needs a Unix terminal; run ohfw under WSL"
