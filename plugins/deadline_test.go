@@ -2,11 +2,13 @@ package plugins_test
 
 import (
 	"context"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/plugins"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
 
@@ -41,6 +43,37 @@ func TestABackstopAnswersAHandlerThatIgnoresItsOwnTimeout(t *testing.T) {
 			if took := time.Since(began); took != c.want {
 				t.Errorf("%s: answered after %v", name, took)
 			}
+		})
+	}
+}
+
+// endlessInitialize is a module whose _initialize loops.
+const endlessInitialize = "\x00asm\x01\x00\x00\x00" +
+	"\x01\x09\x02\x60\x01\x7f\x01\x7e\x60\x00\x00" + // types: (i32) -> i64, () -> ()
+	"\x03\x03\x02\x00\x01" + // a function of each
+	"\x05\x03\x01\x00\x01" + // a page of memory
+	"\x07\x25\x03\x06memory\x02\x00\x0aohfw_serve\x00\x00\x0b_initialize\x00\x01" +
+	"\x0a\x0e\x02\x04\x00\x42\x00\x0b\x07\x00\x03\x40\x0c\x00\x0b\x0b" // return 0; loop
+
+func TestALoopingInitializeMeetsTheManifestsTimeout(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "plugin.toml"), manifest("loop", "1", plugins.WASM, `limits.timeout = "1s"`))
+	write(t, filepath.Join(dir, "plugin.wasm"), endlessInitialize)
+	wantFault(t, newHost(t).LoadDir(t.Context(), dir), "initialize and describe itself within 1s", "raise [limits] timeout")
+}
+
+func TestASlowStartNamesTheLimitThatApplied(t *testing.T) {
+	for timeout, want := range map[string]string{"1s": "start within 20s", "1m": "start within 1m0s"} {
+		synctest.Test(t, func(t *testing.T) {
+			h := newHost(t, func(c *plugins.Config) {
+				c.Linked[0].Start = func(ctx context.Context, _ sdk.Host) error {
+					<-t.Context().Done()
+					return ctx.Err()
+				}
+			})
+			check(t, h.LoadDir(t.Context(), probeDir(t, plugins.Native, "limits.timeout = '"+timeout+"'")))
+			wantError(t, h.Start(t.Context(), "probe"), context.DeadlineExceeded, want, "[limits] timeout")
 		})
 	}
 }

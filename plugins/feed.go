@@ -186,7 +186,7 @@ func (f *feed) send(ctx context.Context, events []core.Event) (done int, blame b
 		request = append(request, string(text))
 	}
 	timeout := cmp.Or(p.version().Manifest.Limits.Timeout, registry.DefaultTimeout)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := overtime{"handle its events", timeout, !p.trusted()}.bound(ctx)
 	defer cancel()
 	began := time.Now()
 	reply, err := p.call(ctx, c, request)

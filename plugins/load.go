@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ohfw/ohfw/core"
 	"github.com/ohfw/ohfw/internal/atomicfile"
@@ -191,10 +190,7 @@ func (v *version) recallRoles(ctx context.Context) (roles wire.Description, err 
 	return roles, err
 }
 
-const (
-	describeTimeout    = 20 * time.Second
-	maxDescriptionSize = 1 << 20
-)
+const maxDescriptionSize = 1 << 20
 
 // describe asks the guest for its roles, granting it nothing.
 func (v *version) describe(ctx context.Context) (roles wire.Description, err error) {
@@ -209,7 +205,7 @@ func (v *version) describe(ctx context.Context) (roles wire.Description, err err
 			return roles, err
 		}
 	}
-	limited, cancel := context.WithTimeout(ctx, describeTimeout)
+	limited, cancel := v.limitToDescribe(ctx)
 	defer cancel()
 	reply, err := v.guest.Call(limited, wire.Request(wire.OpDescribe, "", "", ""), func(context.Context, wire.Message) wire.Message {
 		return wire.Fail(core.Errorf(core.ErrDenied, "a plugin has no services while it describes itself"))

@@ -121,7 +121,7 @@ func (v *version) start(ctx context.Context) error {
 	if err := v.load(ctx); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(v.Manifest.Limits.Timeout, describeTimeout))
+	ctx, cancel := v.limitToStart(ctx)
 	defer cancel()
 	_, err := v.call(ctx, &call{}, wire.Request(wire.OpStart, "", "", ""))
 	return err

@@ -2,7 +2,6 @@ package wasm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -34,10 +33,8 @@ const timeoutRemedy = "if it needs longer, raise [limits] timeout in its plugin.
 
 // err says why the call must stop, or is nil.
 func (c *call) err() error {
-	switch err := c.ctx.Err(); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("stopped: %w; %s", context.Cause(c.ctx), timeoutRemedy)
-	case err != nil:
+	switch {
+	case c.ctx.Err() != nil: // Only whoever set its deadline knows the remedy.
 		return fmt.Errorf("stopped: %w", context.Cause(c.ctx))
 	case c.life.Err() != nil:
 		return errClosed
