@@ -17,8 +17,8 @@ const (
 
 // overtime is the cause of a deadline. It names the limit, and wraps [context.DeadlineExceeded].
 type overtime struct {
-	task      string
-	limit     time.Duration
+	task     string
+	limit    time.Duration
 	raisable bool
 }
 

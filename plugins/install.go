@@ -160,7 +160,7 @@ func (f *folder) copyTo(dir string) error {
 }
 
 // checkClashes refuses a plugin that would keep a host from starting: one that
-// clashes with the program's own plugins, or with those installed.
+// clashes with the program's own plugins, or with those installed. It logs what a host would warn of.
 func (m *Manager) checkClashes(v *version) error {
 	var trial registry.Registry
 	for _, p := range m.all() {
@@ -180,7 +180,11 @@ func (m *Manager) checkClashes(v *version) error {
 			_ = trial.Add(other.registration()) // A clash among the others is not this plugin's.
 		}
 	}
-	return cmp.Or(err, trial.Add(v.registration()))
+	if err := cmp.Or(err, trial.Add(v.registration())); err != nil {
+		return err
+	}
+	m.warn(&trial)
+	return nil
 }
 
 // Remove uninstalls a plugin. Hosts that are running keep what they have loaded

@@ -131,7 +131,7 @@ func (m *Manager) register(v *version) error {
 	if err != nil {
 		return err
 	}
-	return m.resubscribe(p)
+	return m.announce(p)
 }
 
 // open reads, checks and describes what is in a folder now. The version holds

@@ -75,6 +75,7 @@ type Manager struct {
 	retiring map[*version]bool // replaced, and finishing their calls
 	sessions map[string]*session
 	sharedKV kvStores
+	warned   sync.Map // the registry's warnings that were logged
 }
 
 // closeTimeout bounds a plugin's hooks at the end of a session or of its life.
@@ -153,6 +154,7 @@ func (m *Manager) StartSession(log *stream.Stream, workspace string) error {
 	if err != nil {
 		return err
 	}
+	m.warn(m.cfg.Registry)
 	for _, p := range m.all() {
 		if err := s.attach(p); err != nil {
 			m.EndSession(m.life, log.Session())
@@ -238,14 +240,26 @@ func (m *Manager) session(id string) *session {
 	return m.sessions[id]
 }
 
-// resubscribe brings a plugin's subscriptions in every session up to date.
-func (m *Manager) resubscribe(p *plugin) error {
+// announce brings the open sessions up to date with a plugin that is new or has changed.
+func (m *Manager) announce(p *plugin) error {
 	m.mu.Lock()
 	sessions := slices.Collect(maps.Values(m.sessions))
 	m.mu.Unlock()
+	if len(sessions) > 0 {
+		m.warn(m.cfg.Registry)
+	}
 	var errs []error
 	for _, s := range sessions {
 		errs = append(errs, s.attach(p))
 	}
 	return errors.Join(errs...)
+}
+
+// warn logs each of a registry's warnings once. Plugins load in any order, so a host waits for a session.
+func (m *Manager) warn(r *registry.Registry) {
+	for _, warning := range r.Warnings() {
+		if _, again := m.warned.LoadOrStore(warning, true); !again {
+			m.cfg.Logger.Warn(warning)
+		}
+	}
 }

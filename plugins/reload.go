@@ -38,7 +38,7 @@ func (p *plugin) reload(ctx context.Context) (changed bool, err error) {
 	if err != nil {
 		return false, p.failed(fmt.Errorf("plugin %q was not reloaded, and goes on as it was: %w", p.name, err))
 	}
-	return changed, p.manager.resubscribe(p)
+	return changed, p.manager.announce(p)
 }
 
 func (p *plugin) reopen(ctx context.Context) (*version, error) {

@@ -110,6 +110,7 @@ type table struct {
 }
 
 // Add adds a plugin. If it clashes with another, the error names both and nothing changes.
+// A guard on a kind that no action can have, such as a tool's name, is an error too.
 func (r *Registry) Add(p Plugin) error { return r.put(p, false) }
 
 // Replace is like Add, but swaps out any plugin of the same name in one step.
@@ -126,14 +127,14 @@ func (r *Registry) put(p Plugin, replace bool) error {
 	if len(others) < len(r.plugins) && !replace {
 		return fmt.Errorf("two plugins are named %q; rename or remove one", p.Name)
 	}
-	return r.publish(append(others, added))
+	return r.publish(append(others, added), added)
 }
 
 // Remove removes a plugin. Built-in kinds that it replaced come back.
 func (r *Registry) Remove(name string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.publish(r.without(name))
+	return r.publish(r.without(name), nil)
 }
 
 func (r *Registry) without(name string) []*plugin {
@@ -182,8 +183,8 @@ func compile(p Plugin) (*plugin, error) {
 	return compiled, nil
 }
 
-// publish makes plugins the registry's content, unless they clash.
-func (r *Registry) publish(plugins []*plugin) error {
+// publish makes plugins the registry's content, unless they clash. added is the new one, if any.
+func (r *Registry) publish(plugins []*plugin, added *plugin) error {
 	t := &table{kinds: make(map[string]*entry, len(r.current().kinds)+1)}
 	builtin := map[string]*entry{}
 	for _, p := range plugins {
@@ -212,7 +213,7 @@ func (r *Registry) publish(plugins []*plugin) error {
 	slices.SortStableFunc(t.guards, func(a, b Guard) int {
 		return cmp.Or(cmp.Compare(a.Priority, b.Priority), strings.Compare(a.Name, b.Name))
 	})
-	if err := checkTools(plugins, t.kinds); err != nil {
+	if err := cmp.Or(checkTools(plugins, t.kinds), checkReach(plugins, t, added)); err != nil {
 		return err
 	}
 	r.plugins = plugins
