@@ -73,9 +73,13 @@ func (w wasmWork) ours(ctx context.Context, dir string) (float64, error) {
 
 func goGuest(ctx context.Context, dir string) (string, error) {
 	out := filepath.Join(dir, "echo.wasm")
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-buildmode=c-shared", "-o", out, "./echo")
+	return out, buildGuest(goGuestBuild(ctx, out, "./echo"), out)
+}
+
+func goGuestBuild(ctx context.Context, out, source string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-buildmode=c-shared", "-o", out, source)
 	cmd.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
-	return out, buildGuest(cmd, out)
+	return cmd
 }
 
 func rustGuest(features string) func(context.Context, string) (string, error) {
