@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/guesttest"
 	"github.com/ohfw/ohfw/plugins"
 	"github.com/ohfw/ohfw/plugins/sdk"
 )
@@ -47,19 +48,11 @@ func TestABackstopAnswersAHandlerThatIgnoresItsOwnTimeout(t *testing.T) {
 	}
 }
 
-// endlessInitialize is a module whose _initialize loops.
-const endlessInitialize = "\x00asm\x01\x00\x00\x00" +
-	"\x01\x09\x02\x60\x01\x7f\x01\x7e\x60\x00\x00" + // types: (i32) -> i64, () -> ()
-	"\x03\x03\x02\x00\x01" + // a function of each
-	"\x05\x03\x01\x00\x01" + // a page of memory
-	"\x07\x25\x03\x06memory\x02\x00\x0aohfw_serve\x00\x00\x0b_initialize\x00\x01" +
-	"\x0a\x0e\x02\x04\x00\x42\x00\x0b\x07\x00\x03\x40\x0c\x00\x0b\x0b" // return 0; loop
-
 func TestALoopingInitializeMeetsTheManifestsTimeout(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "plugin.toml"), manifest("loop", "1", plugins.WASM, `limits.timeout = "1s"`))
-	write(t, filepath.Join(dir, "plugin.wasm"), endlessInitialize)
+	write(t, filepath.Join(dir, "plugin.wasm"), string(guesttest.EndlessInitialize()))
 	wantFault(t, newHost(t).LoadDir(t.Context(), dir), "initialize and describe itself within 1s", "raise [limits] timeout")
 }
 

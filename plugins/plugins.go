@@ -83,7 +83,7 @@ const closeTimeout = 5 * time.Second
 
 var errClosed = errors.New("the plugin manager is closed")
 
-// New returns a manager with no plugins. It reads and starts nothing.
+// New returns a manager with no plugins. It starts nothing.
 func New(cfg Config) *Manager {
 	cfg.Registry = cmp.Or(cfg.Registry, &registry.Registry{})
 	cfg.Logger, cfg.Mask = cmp.Or(cfg.Logger, slog.Default()), cmp.Or(cfg.Mask, &stream.Secrets{})

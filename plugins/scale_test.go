@@ -2,11 +2,13 @@ package plugins_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/guesttest"
 	"github.com/ohfw/ohfw/plugins"
 	"github.com/ohfw/ohfw/plugins/testdata/probe"
 )
@@ -121,9 +123,28 @@ func crowd(t testing.TB, rt plugins.Runtime, sessions int, do string) func() {
 	}
 }
 
-// There are more sessions than WASM instances, and than idle connections to a process.
+// There are more sessions than a WASM plugin has calls at once, and than idle connections to a process.
 func TestManySessions(t *testing.T) {
 	inEach(t, isolated, func(t *testing.T, rt plugins.Runtime) { crowd(t, rt, 100, "linger")() })
+}
+
+func TestSleepingCallsStopNoGuard(t *testing.T) {
+	t.Parallel()
+	h, other := newHost(t), t.TempDir()
+	write(t, filepath.Join(other, "plugin.toml"), manifest("guard", "1", plugins.WASM, ""))
+	write(t, filepath.Join(other, "plugin.wasm"), string(guesttest.Plugin(`{"api":1,"guards":[{"kinds":["local"]}]}`, "", "allow").Bytes()))
+	check(t, h.LoadDir(t.Context(), other))
+	check(t, h.LoadDir(t.Context(), probeDir(t, plugins.WASM, "limits.timeout = '1h'\npermissions.shared_kv = true")))
+	check(t, h.Add(handling(h, core.Spec{Kind: "local"})))
+
+	for i := range 70 {
+		s := h.open(fmt.Sprint("s", i), other)
+		_, err := s.log.Append(core.NewAction(core.SourceAgent, "probe", probe.Args{Do: "sign-and-sleep"}))
+		check(t, err)
+	}
+	eventually(t, "64 calls to sleep", func() bool { return len(must(h.Store.Bucket("", "plugin-probe").List(t.Context()))) == 64 })
+	_, err := h.open("late", "").act("local", probe.Text{Text: "fine"})
+	check(t, err)
 }
 
 // BenchmarkManySessions is one action in each of 1,000 sessions at once: one that

@@ -36,7 +36,12 @@ type served struct {
 
 func startServing(t *testing.T, home, workspace, stdout string, args ...string) *served {
 	t.Helper()
-	s := &served{t: t, cmd: command(t, home, workspace, append([]string{"serve", "--json", "--address", "127.0.0.1:0"}, args...)...)}
+	return serveWith(t, command(t, home, workspace, append([]string{"serve", "--json", "--address", "127.0.0.1:0"}, args...)...), stdout)
+}
+
+func serveWith(t *testing.T, cmd *exec.Cmd, stdout string) *served {
+	t.Helper()
+	s := &served{t: t, cmd: cmd}
 	out, err := os.Create(stdout)
 	s.must(err)
 	defer out.Close()

@@ -15,10 +15,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/guesttest"
 	"github.com/ohfw/ohfw/internal/testenv"
 	"github.com/ohfw/ohfw/internal/wire"
 	"github.com/ohfw/ohfw/plugins/wasm"
-	"github.com/ohfw/ohfw/plugins/wasm/internal/guesttest"
 )
 
 // The modules built from testdata.

@@ -15,9 +15,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ohfw/ohfw/core"
+	g "github.com/ohfw/ohfw/internal/guesttest"
 	"github.com/ohfw/ohfw/internal/wire"
 	"github.com/ohfw/ohfw/plugins/wasm"
-	g "github.com/ohfw/ohfw/plugins/wasm/internal/guesttest"
 )
 
 // The functions that a tiny module imports, as call instructions.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/ohfw/ohfw/core"
+	g "github.com/ohfw/ohfw/internal/guesttest"
 	"github.com/ohfw/ohfw/internal/wire"
 	"github.com/ohfw/ohfw/plugins/wasm"
-	g "github.com/ohfw/ohfw/plugins/wasm/internal/guesttest"
 )
 
 // tinySize is what an instance of a tiny module counts for, with some to spare for its call stack.

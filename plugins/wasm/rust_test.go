@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/ohfw/ohfw/core"
+	"github.com/ohfw/ohfw/internal/guesttest"
 	"github.com/ohfw/ohfw/internal/testenv"
 	"github.com/ohfw/ohfw/internal/wire"
 	"github.com/ohfw/ohfw/plugins/wasm"
-	"github.com/ohfw/ohfw/plugins/wasm/internal/guesttest"
 )
 
 func TestRustExample(t *testing.T) {

@@ -152,6 +152,11 @@ func (p *probe) do(ctx context.Context, call *sdk.Call, a Args) (string, error) 
 		case <-time.After(time.Hour):
 		}
 		return "", ctx.Err()
+	case "sign-and-sleep":
+		if err := call.SharedKV().Put(call.Session, nil); err != nil {
+			return "", err
+		}
+		fallthrough
 	case "sleep":
 		time.Sleep(time.Hour)
 	case "spin":

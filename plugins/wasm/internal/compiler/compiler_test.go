@@ -10,8 +10,8 @@ import (
 
 	"github.com/tetratelabs/wazero"
 
+	g "github.com/ohfw/ohfw/internal/guesttest"
 	"github.com/ohfw/ohfw/internal/helper"
-	g "github.com/ohfw/ohfw/plugins/wasm/internal/guesttest"
 	"github.com/ohfw/ohfw/plugins/wasm/internal/meter"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
-	g "github.com/ohfw/ohfw/plugins/wasm/internal/guesttest"
+	g "github.com/ohfw/ohfw/internal/guesttest"
 	"github.com/ohfw/ohfw/plugins/wasm/internal/meter"
 )
 
