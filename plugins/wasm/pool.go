@@ -11,7 +11,7 @@ import (
 
 // PoolConfig sets the limits of a [Pool].
 type PoolConfig struct {
-	// Memory is the budget for all instances, in bytes. By default it is a quarter of
+	// Memory is the budget for all instances, in bytes. By default it is a third of
 	// what this process may have, and at most 8 GiB.
 	Memory int64
 	// Max is the most calls that run at once in one plugin's handlers, and again in its
@@ -58,7 +58,7 @@ type lease struct {
 // NewPool returns an empty pool.
 func NewPool(cfg PoolConfig) *Pool {
 	if cfg.Memory <= 0 {
-		cfg.Memory = min(availableMemory()/4, maxBudget)
+		cfg.Memory = min(availableMemory()/3, maxBudget)
 	}
 	if cfg.Max <= 0 {
 		cfg.Max = 64
