@@ -110,7 +110,7 @@ func testDeadlines(t *testing.T, g *wasm.Guest) {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		_, err := g.Call(ctx, request(t.Name(), what, "1h"), nil)
 		cancel()
-		wantError(t, err, context.DeadlineExceeded, `plugin "sample"`, "deadline exceeded")
+		wantError(t, err, core.ErrTimeout, `plugin "sample"`, "deadline exceeded")
 	}
 
 	// The collector must be able to stop the world while a guest spins.
