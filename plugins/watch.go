@@ -101,8 +101,9 @@ func (w *watcher) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.files.Errors: // Changes were lost.
+		case err := <-w.files.Errors:
 			for _, p := range w.plugins {
+				p.out.log.Debug("changes to its files were lost", "error", err)
 				note(p, true)
 			}
 		case change := <-w.files.Events:

@@ -197,8 +197,8 @@ func TestCallsWaitTheirTurn(t *testing.T) {
 		for i, h := range append(calls[1:], calls[0]) {
 			select {
 			case <-h.entered:
-			case <-h.result:
-				t.Fatalf("call %d was passed over until its time ran out", i+1)
+			case err := <-h.result:
+				t.Fatalf("call %d was passed over until its time ran out: %v", i+1, err)
 			}
 			if err := h.release(); err != nil {
 				t.Fatal(err)
