@@ -62,8 +62,8 @@ func TestAQuestionAboutAHostEndsWithItsSession(t *testing.T) {
 	if _, err := s.Do(t.Context(), core.KindRun, fetch); err != nil {
 		t.Fatal(err)
 	}
-	for range s.Events(t.Context(), 0) {
-		if len(s.Held()) > 0 {
+	for _, err := range s.Events(t.Context(), 0) {
+		if err != nil || len(s.Held()) > 0 {
 			break
 		}
 	}

@@ -109,6 +109,9 @@ func (d *Dispatcher) work(l *lane) {
 }
 
 func (d *Dispatcher) runJob(j *job) {
+	if d.ctx.Err() != nil { // It stays open for the next Attach, so it must not begin now.
+		return
+	}
 	returned := false
 	defer func() {
 		if !returned { // The handler called runtime.Goexit.

@@ -223,8 +223,8 @@ func TestUnansweredQuestionIsRejected(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version string) {
 		var r *rig
 		r = start(t, version, &mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-			for e := range r.session.Events(t.Context(), 0) {
-				if e.Observation == core.KindUserRejected {
+			for e, err := range r.session.Events(t.Context(), 0) {
+				if err != nil || e.Observation == core.KindUserRejected {
 					break
 				}
 			}
@@ -329,7 +329,10 @@ func (r *rig) converse(n int64, calls ...string) error {
 	in, hangUp := io.Pipe()
 	go func() {
 		defer hangUp.Close()
-		for range r.session.Events(r.t.Context(), n-1) {
+		for _, err := range r.session.Events(r.t.Context(), n-1) {
+			if err != nil {
+				r.t.Error(err)
+			}
 			return
 		}
 	}()

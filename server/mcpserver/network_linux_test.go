@@ -47,7 +47,8 @@ func TestAnAnswerDecidesOnlyItsOwnQuestion(t *testing.T) {
 	// A background job's question comes while the user thinks.
 	host, err := r.session.Stream().Append(core.NewAction(core.SourceEnvironment, core.KindNetworkAccess, map[string]string{"host": "example.com"}))
 	must(t, err)
-	for range r.session.Events(t.Context(), host.ID) {
+	for _, err := range r.session.Events(t.Context(), host.ID) {
+		must(t, err)
 		if len(r.session.Held()) == 2 {
 			break
 		}
@@ -56,7 +57,8 @@ func TestAnAnswerDecidesOnlyItsOwnQuestion(t *testing.T) {
 	reply.RequestState, reply.InputResponses = question.RequestState, mcp.InputResponseMap{"approval": &mcp.ElicitResult{Action: "accept"}}
 	_, err = r.client.CallTool(t.Context(), reply)
 	must(t, err)
-	for e := range r.session.Events(t.Context(), host.ID) {
+	for e, err := range r.session.Events(t.Context(), host.ID) {
+		must(t, err)
 		if e.Requested() == core.StateUserConfirmed {
 			if e.About.ID == host.ID {
 				t.Error("the answer opened the host")

@@ -2,7 +2,6 @@ package mcp_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"testing"
 
@@ -14,7 +13,7 @@ import (
 func TestFormsAreAnsweredOnlyWithLeaveAndDefaults(t *testing.T) {
 	s := fixture("a", &official.ServerOptions{SupportedProtocolVersions: []string{"2025-11-25"}})
 	add(s, "ask", func(ctx context.Context, r *official.CallToolRequest) *official.CallToolResult {
-		reply, err := r.Session.Elicit(ctx, &official.ElicitParams{Message: "Sure?", RequestedSchema: json.RawMessage(r.Params.Arguments)})
+		reply, err := r.Session.Elicit(ctx, &official.ElicitParams{Message: "Sure?", RequestedSchema: r.Params.Arguments})
 		if err != nil {
 			return content(&official.TextContent{Text: err.Error()})
 		}
