@@ -86,6 +86,7 @@ type Host struct {
 	agent    agent.Config
 	owned    []io.Closer
 	watched  []string       // see plainSettings
+	settled  []string       // the safeguards that the settings give
 	folders  []plugins.Info // those of PluginDirs, as first loaded
 
 	mu       sync.Mutex
@@ -132,6 +133,7 @@ func (h *Host) open(ctx context.Context) (err error) {
 	}
 	h.sandbox = sandbox.New(box)
 	h.owned = append(h.owned, h.sandbox)
+	h.settled = h.settledSafeguards()
 	h.plugins = plugins.New(plugins.Config{
 		Registry: &h.registry, Store: h.store, Sandbox: h.sandbox, CacheDir: h.inHome("cache"), InstallDir: h.inHome("plugins"),
 		Protected: slices.Concat(box.Protected, h.watched), Settings: s.Plugins, Secrets: s.Secrets, Mask: &h.secrets, Getenv: os.Getenv,

@@ -15,8 +15,8 @@ import (
 // this host lacks. [Session.DropSafeguards] lets the session go on without them.
 var ErrUnguarded = errors.New("the session has safeguards that are missing now")
 
-// safeguards names what holds an agent back in this host.
-func (h *Host) safeguards() []string {
+// settledSafeguards names those that follow from the settings.
+func (h *Host) settledSafeguards() []string {
 	names := safeguard.Reached( // from the strictest down
 		safeguard.Level{Name: safeguard.NetworkCut, On: h.sandbox.Offline()},
 		safeguard.Level{Name: safeguard.NetworkClosed, On: h.settings.Sandbox.Enabled && h.settings.Sandbox.Network != true},
@@ -27,8 +27,16 @@ func (h *Host) safeguards() []string {
 	if h.settings.Security.ConfirmationMode {
 		names = append(names, safeguard.Confirmation)
 	}
-	guards := h.registry.Guards()
-	for _, own := range append(h.builtinGuards(), sdk.Guard{Name: networkGuard}) { // The settings above stand for these.
+	return names
+}
+
+// safeguards names what holds an agent back in this host.
+func (h *Host) safeguards() []string {
+	names, guards := slices.Clip(h.settled), h.registry.Guards()
+	if len(guards) == 0 {
+		return names
+	}
+	for _, own := range append(h.builtinGuards(), sdk.Guard{Name: networkGuard}) { // The settings stand for these.
 		if i := slices.Index(guards, own.Name); i >= 0 {
 			guards = slices.Delete(guards, i, i+1)
 		}

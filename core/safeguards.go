@@ -1,7 +1,6 @@
 package core
 
 import (
-	"maps"
 	"slices"
 )
 
@@ -15,7 +14,10 @@ type SafeguardsExtras struct {
 
 // Safeguards are what a log says must hold a session back, such as the sandbox
 // or a guard. The zero value is that of an empty log.
-type Safeguards struct{ names map[string]bool }
+type Safeguards struct {
+	names  []string // in order
+	logged bool
+}
 
 // Apply brings s up to date with the next event of a log. Any event may be given.
 func (s *Safeguards) Apply(e Event) {
@@ -26,20 +28,14 @@ func (s *Safeguards) Apply(e Event) {
 	if e.Extras.Decode(&change) != nil {
 		return
 	}
-	if s.names == nil {
-		s.names = map[string]bool{}
-	}
+	kept := slices.Clone(s.names)
 	if e.Source == SourceUser {
-		for _, name := range change.Dropped {
-			delete(s.names, name)
-		}
+		kept = slices.DeleteFunc(kept, func(name string) bool { return slices.Contains(change.Dropped, name) })
 	}
-	for _, name := range change.Added {
-		s.names[name] = true
-	}
+	kept = append(kept, change.Added...)
+	slices.Sort(kept)
+	s.names, s.logged = slices.Compact(kept), true
 }
 
 // Names returns the safeguards in order, and whether the log has spoken of any.
-func (s *Safeguards) Names() (names []string, logged bool) {
-	return slices.Sorted(maps.Keys(s.names)), s.names != nil
-}
+func (s *Safeguards) Names() (names []string, logged bool) { return slices.Clone(s.names), s.logged }

@@ -103,6 +103,7 @@ func TestLimits(t *testing.T) {
 	}
 	works(t, s, o, "dd if=/dev/zero of=/dev/null bs=10M count=1")
 	refused(t, s, o, "ulimit -d unlimited")
+	works(t, s, o, "test $(cat /proc/self/oom_score_adj) = 1000")
 
 	background(t, s, o, "echo; read")
 	background(t, s, o, "echo; read")

@@ -46,6 +46,9 @@ func forkConfined(cmd *exec.Cmd, rules *confinement) (err error) {
 		if rules.InCell {
 			err = rules.View.enter(terminals)
 		}
+		if rules.InCell && err == nil {
+			rules.mounts, err = os.Open("/proc/thread-self/ns/mnt")
+		}
 		if err == nil {
 			err = confineThread(ruleset, rules)
 		}

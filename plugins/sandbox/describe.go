@@ -68,7 +68,7 @@ func (s *Sandbox) Describe(o Options) Report {
 	since(2, "the environment and memory of other processes are out of reach")
 	since(2, "it cannot gain privileges")
 	add(r.Confined && (canFilter || s.abi >= truncateABI), "other files cannot be truncated", fmt.Sprint("needs Landlock ABI ", truncateABI))
-	since(6, "other processes cannot be signalled")
+	add(r.Namespaces || r.Confined && s.abi >= 6, "other processes cannot be signalled", "needs namespaces or Landlock ABI 6")
 	const sockets = "Unix sockets elsewhere, such as those of Docker, D-Bus and SSH agents, are out of reach"
 	if s.hasUnixSockets(o) || !r.Confined {
 		since(6, "abstract Unix sockets of other processes are out of reach")

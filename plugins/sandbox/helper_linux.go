@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"strconv"
 	"sync"
 	"syscall"
 
@@ -73,6 +72,7 @@ func prepareCell(ownNetwork bool) error {
 			return fmt.Errorf("bringing up the loopback interface: %w", err)
 		}
 	}
+	dieFirst(os.Getpid())                               // Its processes inherit that.
 	return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // Now no command can trace it.
 }
 
@@ -154,15 +154,12 @@ func (k *keeper) start(l *line, o *startOrder, files []*os.File) bool {
 			return err
 		}
 		handles = append(handles, os.NewFile(uintptr(pidfd), "pidfd"))
-		mounts, err := os.Open("/proc/" + strconv.Itoa(pid) + "/ns/mnt")
-		if err != nil {
-			return err
-		}
-		handles = append(handles, mounts)
 		return limitProcessIDs(o.Rules.MaxProcesses)
 	})
-	if o.Rules.calls != nil {
-		handles = append(handles, o.Rules.calls)
+	for _, handle := range []*os.File{o.Rules.mounts, o.Rules.calls} {
+		if handle != nil {
+			handles = append(handles, handle)
+		}
 	}
 	l.answer(a, err, handles...)
 	if err != nil {

@@ -64,9 +64,15 @@ func (c *confinement) limit(pid int) error {
 	if err := errors.Join(lower(unix.RLIMIT_NPROC, uint64(c.MaxProcesses)), lower(unix.RLIMIT_DATA, uint64(c.MaxMemory))); err != nil {
 		return fmt.Errorf("setting its limits: %w", err)
 	}
-	// When memory runs out, the kernel kills these before the host.
-	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
+	if !c.InCell {
+		dieFirst(pid)
+	}
 	return nil
+}
+
+// dieFirst has the kernel kill a process before the host, when memory runs out.
+func dieFirst(pid int) {
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
 }
 
 // limitProcessIDs bounds the processes of a cell of root's, whom the usual limit does not bind.

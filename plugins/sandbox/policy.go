@@ -39,7 +39,9 @@ type confinement struct {
 	MaxProcesses int
 	MaxMemory    int64
 
-	calls *os.File // set at its start, if the host can hold its calls; see watchCalls
+	// These are set at its start.
+	mounts *os.File // its mount namespace, in a cell
+	calls  *os.File // if the host can hold its calls; see watchCalls
 }
 
 // policy works out the confinement of one process.
