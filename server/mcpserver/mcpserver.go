@@ -109,7 +109,8 @@ func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	events := s.cfg.Session.Stream().Follow(serving, stream.Filter{From: stream.Live, Kinds: []string{core.KindGuardVerdict}, Actions: true, Progress: true})
 	go func() { end(s.watch(events)) }()
 	go func() {
-		transport := &mcp.IOTransport{Reader: newInput(in, s.admitted, end), Writer: output{out, &gone}, MaxLineLength: maxMessage}
+		input := newInput(in, s.admitted, end)
+		transport := &mcp.IOTransport{Reader: input, Writer: output{out, &gone, input}, MaxLineLength: maxMessage}
 		end(cmp.Or(s.server.Run(serving, transport), io.EOF))
 	}()
 	<-serving.Done()

@@ -321,7 +321,8 @@ func TestToolsChange(t *testing.T) {
 // converse serves a client that sends its calls without waiting, and hangs up once the log holds n events.
 func (r *rig) converse(n int64, calls ...string) error {
 	messages := `{"jsonrpc":"2.0","id":"first","method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{"elicitation":{}},"clientInfo":{"name":"raw","version":"1"}}}
-{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\r\n"
+{"jsonrpc":"2.0","method":"notifications/initialized"}
+{"jsonrpc":"2.0","id":"malformed","method":"tools/call","params":[]}` + "\r\n"
 	for i, call := range calls {
 		name, text, _ := strings.Cut(call, " ")
 		messages += fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":{"text":%q}}}`+"\n", i, name, text)
@@ -330,7 +331,7 @@ func (r *rig) converse(n int64, calls ...string) error {
 	go func() {
 		defer hangUp.Close()
 		for _, err := range r.session.Events(r.t.Context(), n-1) {
-			if err != nil {
+			if err != nil && r.t.Context().Err() == nil {
 				r.t.Error(err)
 			}
 			return

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,8 +17,10 @@ import (
 const (
 	// maxMessage is well above an event's limit, so that a call over that gets an error of its own.
 	maxMessage = 64 << 20
-	// admitTimeout ends the wait for a call that the SDK has refused by itself.
-	admitTimeout = time.Second
+	// maxRefusal spares large results a second reading.
+	maxRefusal = 64 << 10
+	// admitTimeout ends the wait for a call that the SDK has dropped without a reply.
+	admitTimeout = 30 * time.Second
 )
 
 // input gives the SDK one message at a time. The SDK handles calls side by side,
@@ -28,8 +31,32 @@ type input struct {
 	admitted <-chan struct{}
 	ended    func(error)
 
-	rest   bytes.Reader // of the current message
-	isCall bool
+	rest bytes.Reader            // of the current message
+	call atomic.Pointer[arrival] // nil unless that is a call
+}
+
+// arrival is a call that may not have its place in the log yet.
+type arrival struct {
+	id      any
+	refused chan struct{} // gets a value if it is answered with a protocol error
+}
+
+// idOf returns a message's id, however it is spelled, or nil.
+func idOf(message core.Object) any {
+	var id any
+	_ = json.Unmarshal([]byte(message.Get("id")), &id)
+	switch id.(type) {
+	case string, float64:
+		return id
+	}
+	return nil
+}
+
+// sent ends the wait for a call that the SDK has refused by itself.
+func (in *input) sent(reply core.Object) {
+	if call := in.call.Load(); call != nil && reply.Get("error") != "" && idOf(reply) == call.id {
+		offer(call.refused, struct{}{})
+	}
 }
 
 func newInput(r io.Reader, admitted <-chan struct{}, ended func(error)) *input {
@@ -42,8 +69,9 @@ func (in *input) Read(p []byte) (int, error) {
 	if in.rest.Len() > 0 {
 		return in.rest.Read(p)
 	}
-	if in.isCall {
+	if call := in.call.Load(); call != nil {
 		select {
+		case <-call.refused:
 		case <-in.admitted:
 		case <-time.After(admitTimeout):
 		}
@@ -56,10 +84,13 @@ func (in *input) Read(p []byte) (int, error) {
 		in.ended(err)
 		return 0, err
 	}
-	if len(in.admitted) > 0 { // It came after its timeout.
+	if len(in.admitted) > 0 { // It is for the last call.
 		<-in.admitted
 	}
-	in.isCall = core.Object(in.lines.Bytes()).String("method") == "tools/call"
+	in.call.Store(nil)
+	if message := core.Object(in.lines.Bytes()); message.String("method") == "tools/call" && idOf(message) != nil {
+		in.call.Store(&arrival{idOf(message), make(chan struct{}, 1)})
+	}
 	in.rest.Reset(append(in.lines.Bytes(), '\n'))
 	return in.rest.Read(p)
 }
@@ -73,10 +104,14 @@ const unwanted = "ohfw/unwanted"
 // output gets one whole message at a time. It leaves out unwanted results, and all once the client is gone.
 type output struct {
 	io.Writer
-	gone *atomic.Bool
+	gone  *atomic.Bool
+	input *input
 }
 
 func (out output) Write(message []byte) (int, error) {
+	if len(message) < maxRefusal {
+		out.input.sent(core.Object(message))
+	}
 	if out.gone.Load() || len(message) < 1000 && core.Object(message).Object("result").Object("_meta").Get(unwanted) != "" {
 		return len(message), nil
 	}
