@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -154,6 +155,8 @@ func (h *Host) allowAlways(host string) {
 	}
 }
 
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+
 // alwaysAllowed reads the file of hosts, which has one on a line.
 func (h *Host) alwaysAllowed() (allowed []string, err error) {
 	path := h.inHome(hostsFile)
@@ -161,7 +164,7 @@ func (h *Host) alwaysAllowed() (allowed []string, err error) {
 	if path == "" || errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range lineEnd.Split(string(text), -1) {
 		host, _, _ := strings.Cut(line, "#")
 		if host = strings.TrimSpace(host); host == "" {
 			continue

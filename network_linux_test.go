@@ -115,3 +115,21 @@ func TestIdleShellsHoldNoThreads(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFileOfHosts(t *testing.T) {
+	fetch, settings := usersServer(t), config.Default()
+	settings.Home = t.TempDir()
+	write := func(text string) {
+		if err := os.WriteFile(settings.Home+"/hosts", []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("\ufeff# mine\r\n\r\n# old\r LocalHost # all ports\r")
+	if e, err := start(t, open(t, ohfw.Config{Settings: &settings}), "s").Do(t.Context(), core.KindRun, fetch); err != nil || e.Content != "the page" {
+		t.Error(e.Content, err)
+	}
+	write("example.com\r\nhttps://example.org/")
+	if _, err := ohfw.Open(t.Context(), ohfw.Config{Settings: &settings}); err == nil || !strings.Contains(err.Error(), "hosts:2:") {
+		t.Error(err)
+	}
+}

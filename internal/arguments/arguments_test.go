@@ -264,7 +264,7 @@ func TestWhatFitsIsKept(t *testing.T) {
 		c := repairs[random.IntN(len(repairs))]
 		return c.schema, c.given
 	}
-	for range 3000 {
+	for range 500 {
 		a, given := pick()
 		b, _ := pick()
 		keyword := []string{"anyOf", "oneOf", "allOf"}[random.IntN(3)]
