@@ -123,3 +123,21 @@ func TestABuildScriptThatACommandWroteIsConfined(t *testing.T) {
 		t.Errorf("%v; the script ran outside: %v\n%s", err, missing == nil, out)
 	}
 }
+
+func TestDoctorNamesTheLayer(t *testing.T) {
+	t.Parallel()
+	testenv.Namespaces(t)
+	for setting, want := range map[string][]string{
+		"true":  {"confined by namespaces and Landlock"},
+		"false": {"alone, without namespaces", "remove [sandbox] namespaces = false"},
+	} {
+		cmd := command(t, newHome(t), t.TempDir(), "doctor")
+		cmd.Env = append(cmd.Env, "OHFW_SANDBOX_NAMESPACES="+setting, "OHFW_CORE_ENABLE_BROWSER=false", "OHFW_AGENT_ENABLE_JUPYTER=false")
+		out, err := cmd.CombinedOutput()
+		for _, text := range want {
+			if err != nil || !strings.Contains(string(out), text) {
+				t.Errorf("%v; want %q in\n%s", err, text, out)
+			}
+		}
+	}
+}

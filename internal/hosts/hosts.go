@@ -103,5 +103,6 @@ func IsPublic(addr netip.Addr) bool {
 	if nat64.Contains(addr) {
 		addr, _ = netip.AddrFromSlice(addr.AsSlice()[12:])
 	}
-	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !slices.ContainsFunc(notPublic, func(p netip.Prefix) bool { return p.Contains(addr) })
+	reserved := slices.ContainsFunc(notPublic, func(p netip.Prefix) bool { return p.Contains(addr) })
+	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !reserved
 }

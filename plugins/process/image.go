@@ -15,7 +15,8 @@ func loadImage(cfg *Config) (*image, error) {
 	if err != nil {
 		return nil, guest.Crashed("its program cannot be copied: %v", err)
 	}
-	if _, err := (guest.Entry{What: "program", Path: cfg.Path, Held: cfg.Held, Digest: cfg.Digest, Limit: MaxProgramSize}).Copy(im.file); err != nil {
+	entry := guest.Entry{What: "program", Path: cfg.Path, Held: cfg.Held, Digest: cfg.Digest, Limit: MaxProgramSize}
+	if _, err := entry.Copy(im.file); err != nil {
 		im.close()
 		return nil, err
 	}

@@ -28,7 +28,8 @@ type Report struct {
 const unavailable = "no sandbox is available: it needs Linux 5.19 or later with Landlock enabled"
 
 const allowNamespaces = "Allow unprivileged user namespaces. On Ubuntu, give ohfw an AppArmor profile with the rule userns; " +
-	"elsewhere, set the sysctl user.max_user_namespaces above 0; in a container, lift its seccomp profile and its masks on /proc. See docs/sandbox.md"
+	"elsewhere, set the sysctl user.max_user_namespaces above 0; " +
+	"in a container, lift its seccomp profile and its masks on /proc. See docs/sandbox.md"
 
 // Describe says what is and is not enforced for a process with these options.
 func (s *Sandbox) Describe(o Options) Report {
@@ -90,7 +91,8 @@ func (s *Sandbox) Describe(o Options) Report {
 		since(4, "TCP is cut")
 		since(10, "UDP is cut")
 	}
-	add(r.Namespaces || r.Confined && o.Bare && len(o.Write) == 0 && canFilter, "other files' owners, modes and times cannot be changed", needsNamespaces)
+	refusesAttributes := r.Confined && canFilter && !needsAttributes(o)
+	add(r.Namespaces || refusesAttributes, "other files' owners, modes and times cannot be changed", needsNamespaces)
 	add(r.Namespaces, "other processes and their command lines cannot be seen", needsNamespaces)
 	add(r.Namespaces, "it has a /tmp and terminals of its own", needsNamespaces)
 	if !o.Bare {
@@ -134,7 +136,8 @@ func (s *Sandbox) Explain(session, output string) string {
 			"Most other files are unreadable. The user can add paths under [sandbox].]")
 	}
 	if mentions("permission denied") && !s.hasUnixSockets(Options{}) {
-		remarks = append(remarks, "[On this kernel they cannot make Unix sockets either, unless the user sets [sandbox] unix_sockets. TCP on loopback is an alternative.]")
+		remarks = append(remarks, "[On this kernel they cannot make Unix sockets either, unless the user sets [sandbox] unix_sockets. "+
+			"TCP on loopback is an alternative.]")
 	}
 	if mentions("read-only file system", "resource busy") && mentions(s.pinnedNames(session)...) {
 		remarks = append(remarks, "[Git's hooks and config are read-only too, and their folders cannot be moved or removed, "+
@@ -142,7 +145,8 @@ func (s *Sandbox) Explain(session, output string) string {
 			"Use `git -c NAME=VALUE` for one command, or ask the user to make the change.]")
 	}
 	if s.Asks() && mentions("network is unreachable", "could not resolve host", "name resolution", "eai_again") && s.whyNoNamespaces() == nil {
-		remarks = append(remarks, "[The sandbox reaches other machines only through the proxy in $HTTPS_PROXY. For a program that cannot use it, the user can pass --network.]")
+		remarks = append(remarks, "[The sandbox reaches other machines only through the proxy in $HTTPS_PROXY. "+
+			"For a program that cannot use it, the user can pass --network.]")
 	}
 	if mentions("fork: ", "cannot fork", "can't fork", "can't start new thread") {
 		remarks = append(remarks, "[A session's processes are limited, by [sandbox] max_processes and by the user's own limit.]")

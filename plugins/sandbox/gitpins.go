@@ -36,7 +36,9 @@ type guard struct {
 // stale reports whether a pin has come off, as happens when the user's own git replaces a file.
 func (g *guard) stale() bool {
 	for i, pin := range g.pins {
-		if now, err := os.Lstat(pin.Path); (err == nil) != (g.pinned[i] != nil) || err == nil && !os.SameFile(now, g.pinned[i]) {
+		now, _ := os.Lstat(pin.Path)
+		stillMissing := now == nil && g.pinned[i] == nil
+		if !stillMissing && !os.SameFile(now, g.pinned[i]) {
 			return true
 		}
 	}

@@ -95,9 +95,12 @@ func (w *GitWatch) name(path string) string {
 
 // remove removes a file that a confined command could have made.
 func (w *GitWatch) remove(path string) bool {
+	if !w.box.Confines() {
+		return false
+	}
 	for _, dir := range w.guard.writable {
 		name, inside := Locate(dir, filepath.Dir(path))
-		if !inside || !w.box.Confines() {
+		if !inside {
 			continue
 		}
 		if root, err := os.OpenRoot(dir); err == nil {

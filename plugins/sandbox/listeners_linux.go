@@ -51,7 +51,9 @@ func listenerRecords(diagnostics *os.File, family uint8) (records [][]byte) {
 		states                 uint32
 		_                      [48]byte // any socket
 	}{family: family, protocol: unix.IPPROTO_TCP, states: 1 << unix.BPF_TCP_LISTEN}
-	request.header = unix.NlMsghdr{Len: uint32(binary.Size(request)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST | unix.NLM_F_DUMP}
+	request.header.Len = uint32(binary.Size(request))
+	request.header.Type = unix.SOCK_DIAG_BY_FAMILY
+	request.header.Flags = unix.NLM_F_REQUEST | unix.NLM_F_DUMP
 	if binary.Write(diagnostics, binary.NativeEndian, request) != nil {
 		return nil
 	}

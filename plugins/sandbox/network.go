@@ -183,8 +183,11 @@ func (g *gate) permitLoopback(ctx context.Context, port uint16) bool {
 
 func (g *gate) opensLoopback(port uint16) bool {
 	rules, text := g.box.openHosts(), strconv.Itoa(int(port))
-	return rules.AllowAddress("localhost", text, netip.AddrFrom4([4]byte{127, 0, 0, 1})) || rules.AllowAddress("localhost", text, netip.IPv6Loopback())
+	opens := func(addr netip.Addr) bool { return rules.AllowAddress("localhost", text, addr) }
+	return opens(loopback4) || opens(netip.IPv6Loopback())
 }
+
+var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 var errNotAllowed = errors.New("it is not allowed")
 

@@ -82,7 +82,7 @@ var (
 func (s *Sandbox) policy(o Options, program, temp string, inCell bool) (*policy, error) {
 	p := &policy{home: temp, confinement: confinement{
 		Network: s.networkFor(o, inCell), UnixSockets: s.hasUnixSockets(o), Truncates: s.abi >= truncateABI, InCell: inCell,
-		Attributes:   inCell || !o.Bare || len(o.Write) > 0 || o.UnixSockets,
+		Attributes:   inCell || needsAttributes(o),
 		MaxProcesses: processLimit(s.config.MaxProcesses, inCell),
 	}}
 	if o.Workspace != "" {
@@ -166,6 +166,9 @@ const truncateABI, socketsABI = 3, 9
 func (s *Sandbox) hasUnixSockets(o Options) bool {
 	return s.abi >= socketsABI || !canFilter || o.UnixSockets || s.config.UnixSockets && !o.Bare
 }
+
+// needsAttributes reports whether a process cannot do its work without changing modes and times.
+func needsAttributes(o Options) bool { return !o.Bare || len(o.Write) > 0 || o.UnixSockets }
 
 // hasMoreSockets reports whether a process may make Unix sockets although commands may not.
 func (s *Sandbox) hasMoreSockets(o Options) bool {

@@ -30,7 +30,14 @@ type ports struct {
 const maxExported = 64
 
 func watchPorts(c *cell, g *gate, diagnostics *os.File) *ports {
-	p := &ports{cell: c, gate: g, diagnostics: diagnostics, awake: make(chan struct{}, 1), exported: map[uint16]net.Listener{}, imported: map[netip.AddrPort]net.Listener{}}
+	p := &ports{
+		cell:        c,
+		gate:        g,
+		diagnostics: diagnostics,
+		awake:       make(chan struct{}, 1),
+		exported:    map[uint16]net.Listener{},
+		imported:    map[netip.AddrPort]net.Listener{},
+	}
 	go p.watch()
 	return p
 }
@@ -114,7 +121,8 @@ func (p *ports) export(server netip.AddrPort) {
 		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
 			return
 		}
-		p.gate.remark(fmt.Sprintf("[Port %d is taken on the user's machine, so they reach this session's server at %s.]", server.Port(), listener.Addr()))
+		const moved = "[Port %d is taken on the user's machine, so they reach this session's server at %s.]"
+		p.gate.remark(fmt.Sprintf(moved, server.Port(), listener.Addr()))
 	}
 	p.exported[server.Port()] = listener
 	go relay(p.cell.life, listener, func() (net.Conn, error) { return p.cell.dial(server.String()) })
@@ -188,7 +196,7 @@ func reachable(addr netip.Addr) netip.Addr {
 	case !addr.IsUnspecified():
 		return addr
 	case addr.Is4():
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+		return loopback4
 	}
 	return netip.IPv6Loopback()
 }

@@ -69,7 +69,8 @@ func (t Trust) Check(program string) error {
 }
 
 // searchLists are the variables through which a program finds other programs and its libraries.
-var searchLists = strings.Fields(`PATH LD_LIBRARY_PATH PYTHONPATH NODE_PATH GOROOT VIRTUAL_ENV CONDA_PREFIX JAVA_HOME RUSTUP_HOME PYENV_ROOT`)
+var searchLists = strings.Fields(`PATH LD_LIBRARY_PATH PYTHONPATH NODE_PATH
+	GOROOT VIRTUAL_ENV CONDA_PREFIX JAVA_HOME RUSTUP_HOME PYENV_ROOT`)
 
 // clean takes the folders that commands can write out of an environment's search lists.
 func (t Trust) clean(env []string) (cleaned []string) {

@@ -62,7 +62,13 @@ type Server struct {
 func New(cfg Config) *Server {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.ApprovalTimeout = cmp.Or(cfg.ApprovalTimeout, 5*time.Minute)
-	s := &Server{cfg: cfg, admitted: make(chan struct{}, 1), byToken: map[string]*call{}, sent: map[string]*sentQuestion{}, byID: map[int64]*call{}}
+	s := &Server{
+		cfg:      cfg,
+		admitted: make(chan struct{}, 1),
+		byToken:  map[string]*call{},
+		byID:     map[int64]*call{},
+		sent:     map[string]*sentQuestion{},
+	}
 	s.server = mcp.NewServer(&mcp.Implementation{Name: "ohfw", Version: cmp.Or(cfg.Version, "unknown")}, &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 	})

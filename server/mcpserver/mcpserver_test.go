@@ -243,11 +243,16 @@ func TestClientThatFailsToAsk(t *testing.T) {
 	r.ran(0)
 }
 
-func TestOneApprovalRunsOneAction(t *testing.T) {
-	r := start(t, "2026-07-28", &mcp.ClientOptions{
+// answeringByHand returns a rig whose client leaves questions to the test.
+func answeringByHand(t *testing.T) *rig {
+	return start(t, "2026-07-28", &mcp.ClientOptions{
 		Capabilities:   &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{}},
 		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
 	}, 0)
+}
+
+func TestOneApprovalRunsOneAction(t *testing.T) {
+	r := answeringByHand(t)
 	question, err := r.client.CallTool(t.Context(), risky("x"))
 	must(t, err)
 	reply := risky("x")

@@ -38,10 +38,7 @@ func TestTheClientIsAskedAboutAHost(t *testing.T) {
 }
 
 func TestAnAnswerDecidesOnlyItsOwnQuestion(t *testing.T) {
-	r := start(t, "2026-07-28", &mcp.ClientOptions{
-		Capabilities:   &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{}},
-		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
-	}, 0)
+	r := answeringByHand(t)
 	question, err := r.client.CallTool(t.Context(), risky("x"))
 	must(t, err)
 	// A background job's question comes while the user thinks.

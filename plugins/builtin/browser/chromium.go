@@ -121,7 +121,8 @@ func (b *chromium) prepare(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if b.proxy != "" {
-		created, err := ask(ctx, b.root, target.CreateBrowserContext, target.CreateBrowserContextParams{ProxyServer: b.proxy, ProxyBypassList: "0.0.0.0"})
+		proxied := target.CreateBrowserContextParams{ProxyServer: b.proxy, ProxyBypassList: "0.0.0.0"}
+		created, err := ask(ctx, b.root, target.CreateBrowserContext, proxied)
 		if err != nil {
 			return err
 		}
